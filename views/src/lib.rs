@@ -1,1 +1,3 @@
-//! views
+//! Views.
+
+mod script;

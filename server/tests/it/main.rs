@@ -1,0 +1,15 @@
+//! Taproom through its front door. One test binary, because each one has to link boa.
+
+// Helpers here fail the test that calls them, which is what `unwrap` does.
+#![allow(clippy::unwrap_used)]
+
+mod cli;
+mod crash;
+mod insight;
+mod kv;
+mod model;
+mod rest;
+mod sample;
+mod scripts;
+mod support;
+mod views;
