@@ -1,0 +1,46 @@
+//! The pool of worker processes.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// How to start workers, and what each may use.
+#[derive(Debug, Clone)]
+pub struct ScriptConfig {
+    /// A program that calls [`run_worker`](super::run_worker) when given `args`.
+    pub program: PathBuf,
+    /// Its arguments.
+    pub args: Vec<OsString>,
+    /// The processor time that one function may spend on one document or reduction.
+    pub timeout: Duration,
+    /// The memory that one worker may use.
+    pub memory_bytes: u64,
+}
+
+impl ScriptConfig {
+    /// The default limits, with workers started as `program args..`.
+    pub fn new(program: impl Into<PathBuf>, args: &[&str]) -> Self {
+        Self {
+            program: program.into(),
+            args: args.iter().map(OsString::from).collect(),
+            timeout: Duration::from_secs(10),
+            memory_bytes: 512 << 20,
+        }
+    }
+
+    /// The default limits, with workers started as `script-worker` of the running program.
+    pub fn for_this_program() -> std::io::Result<Self> {
+        Ok(Self::new(std::env::current_exe()?, &["script-worker"]))
+    }
+}
+
+/// The server's one pool of script workers. Clones share it.
+#[derive(Debug, Clone)]
+pub struct ScriptHost {}
+
+impl ScriptHost {
+    /// Starts nothing: workers come when needed and go when idle.
+    pub fn new(_config: ScriptConfig) -> Self {
+        Self {}
+    }
+}
