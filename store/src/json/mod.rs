@@ -1,0 +1,20 @@
+//! Reads JSON where it lies, without building a tree.
+//!
+//! A document comes back byte for byte, so everything that looks inside one works on slices
+//! of its text. `serde_json` cannot do that job: its skipping parser has no depth limit,
+//! and its tree parser refuses numbers and lone surrogates that JavaScript accepts.
+//!
+//! [`validate`] is the one judge of what is JSON. The other functions expect text that
+//! passed it; given anything else they return nonsense, but never panic or loop.
+
+mod skim;
+mod text;
+mod validate;
+
+pub use skim::{Elements, Members, elements, member, members, span, value_end};
+pub use text::{string, unescape, write_string};
+pub(crate) use validate::validate_and_find;
+pub use validate::{Invalid, MAX_DEPTH, validate};
+
+#[cfg(test)]
+mod tests;

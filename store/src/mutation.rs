@@ -1,0 +1,110 @@
+//! The writes that a bucket accepts.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::Meta;
+
+/// What a write must survive before it is acknowledged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Durability {
+    /// In the log: it survives `kill -9` at once, and power loss within a second.
+    #[default]
+    Logged,
+    /// Synced: it survives power loss.
+    Persist,
+}
+
+/// When a written document expires. The bucket's `max_ttl_s` caps every choice but `Keep`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Expiry {
+    /// Never.
+    #[default]
+    Never,
+    /// This many seconds from now; 0 is never.
+    After(u32),
+    /// At this Unix time; 0 is never, and a past time expires the document at once.
+    At(u32),
+}
+
+/// Whether a put needs the key to be free or taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PutMode {
+    /// Either.
+    #[default]
+    Upsert,
+    /// Free, or else [`crate::Error::Exists`].
+    Insert,
+    /// Taken, or else [`crate::Error::NotFound`].
+    Replace,
+}
+
+/// A new version of a document.
+#[derive(Clone, Debug, Default)]
+pub struct Put {
+    /// The bytes to store. They are copied, so this may be a slice of a network buffer.
+    pub body: Bytes,
+    /// The client's own 32 bits.
+    pub flags: u32,
+    /// When it expires.
+    pub expiry: Expiry,
+    /// If the document exists, keep its expiry instead.
+    pub keep_expiry: bool,
+    /// Whether the key must be free or taken.
+    pub mode: PutMode,
+    /// Refuse a body that is not JSON, with [`crate::Error::NotJson`].
+    pub require_json: bool,
+}
+
+/// What to do to a key.
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// Store a new version.
+    Put(Put),
+    /// Remove the document.
+    Delete,
+    /// Set the expiry. If that changes it, the document gets a new CAS.
+    Touch(Expiry),
+    /// Lock the document for this many seconds; 0 or more than 30 means 15.
+    /// The result carries the lock's CAS.
+    Lock(u32),
+    /// Release the lock whose CAS is the write's.
+    Unlock,
+}
+
+/// One write to one key.
+#[derive(Clone, Debug)]
+pub struct Write {
+    /// The key.
+    pub key: Bytes,
+    /// What to do to it.
+    pub action: Action,
+    /// Go ahead only if the document, or its lock, has this CAS.
+    pub cas: Option<u64>,
+    /// Raised to the bucket's minimum.
+    pub durability: Durability,
+}
+
+impl Write {
+    /// An unconditional write with default durability.
+    pub fn new(key: impl Into<Bytes>, action: Action) -> Self {
+        Self { key: key.into(), action, cas: None, durability: Durability::default() }
+    }
+
+    /// An unconditional put with no flags and no expiry.
+    pub fn put(key: impl Into<Bytes>, body: impl Into<Bytes>) -> Self {
+        Self::new(key, Action::Put(Put { body: body.into(), ..Put::default() }))
+    }
+}
+
+/// The result of a write.
+#[derive(Clone, Debug)]
+pub struct Written {
+    /// The new version's metadata. A delete gets a fresh CAS and sequence number too.
+    pub meta: Meta,
+    /// Whether the key held no document before.
+    pub created: bool,
+    /// The document's body, after a touch or a lock.
+    pub body: Option<Bytes>,
+}

@@ -1,0 +1,109 @@
+//! A bucket's settings, as kept in its `settings.json`. That file is a permanent format:
+//! add fields with defaults, and never rename one.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::traffic::Guardrails;
+use crate::{Durability, Error, Result};
+
+const MAX_NAME_BYTES: usize = 100;
+const RESERVED_NAMES: [&str; 4] = ["pools", "metrics", "openapi.json", "sampleBuckets"];
+const MIN_QUOTA_BYTES: u64 = 1 << 20;
+const MAX_QUOTA_BYTES: u64 = 16 << 40;
+const DEFAULT_QUOTA_BYTES: u64 = 256 << 20;
+const MAX_HOT_TYPES: usize = 64;
+/// A longer value of the type field counts as no type.
+pub(crate) const MAX_TYPE_BYTES: usize = 250;
+
+/// Everything about a bucket but its documents.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    /// The bucket's name, which cannot change.
+    pub name: String,
+    /// The bound on the RAM tier.
+    pub ram_quota_bytes: u64,
+    /// The types that are the last to leave RAM.
+    pub hot_types: Vec<String>,
+    /// The top-level member that holds a document's type.
+    pub type_field: String,
+    /// The longest life of a new document, or 0 for no limit.
+    pub max_ttl_s: u32,
+    /// Whether clients may flush the bucket. The caller of [`crate::Bucket::flush`] checks it.
+    pub flush_enabled: bool,
+    /// The least durability of any write.
+    pub min_durability: Durability,
+    /// Thresholds, rate limits, and the block and allow lists.
+    #[serde(default)]
+    pub guardrails: Guardrails,
+    /// Design documents by name, without `_design/`.
+    #[serde(default)]
+    pub design_documents: BTreeMap<String, StoredDesign>,
+    /// Facts that the layers above keep with the bucket and the store does not read.
+    #[serde(default)]
+    pub notes: BTreeMap<String, String>,
+}
+
+/// A design document, which the store keeps but does not read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredDesign {
+    /// How many times it has been saved.
+    pub revision: u64,
+    /// Its JSON text.
+    pub body: String,
+}
+
+impl Settings {
+    /// The default settings, under this name.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            ram_quota_bytes: DEFAULT_QUOTA_BYTES,
+            hot_types: Vec::new(),
+            type_field: "type".to_owned(),
+            max_ttl_s: 0,
+            flush_enabled: false,
+            min_durability: Durability::default(),
+            guardrails: Guardrails::default(),
+            design_documents: BTreeMap::new(),
+            notes: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        let refuse = |field, reason| Err(Error::BadSetting { field, reason });
+        let is_type_name = |text: &String| (1..=MAX_TYPE_BYTES).contains(&text.len());
+        if let Some(reason) = name_problem(&self.name) {
+            return refuse("name", reason);
+        }
+        if !(MIN_QUOTA_BYTES..=MAX_QUOTA_BYTES).contains(&self.ram_quota_bytes) {
+            let most_mib = MAX_QUOTA_BYTES >> 20;
+            return refuse("ramQuota", format!("the RAM quota must be 1 to {most_mib} MiB"));
+        }
+        if self.hot_types.len() > MAX_HOT_TYPES || !self.hot_types.iter().all(is_type_name) {
+            let reason =
+                format!("give at most {MAX_HOT_TYPES} hot types, of 1 to {MAX_TYPE_BYTES} bytes each");
+            return refuse("hotTypes", reason);
+        }
+        if !is_type_name(&self.type_field) {
+            return refuse("typeField", format!("the type field must be 1 to {MAX_TYPE_BYTES} bytes"));
+        }
+        Ok(())
+    }
+}
+
+fn name_problem(name: &str) -> Option<String> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-%".contains(&byte);
+    if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+        Some(format!("a bucket name must be 1 to {MAX_NAME_BYTES} characters"))
+    } else if !name.bytes().all(is_allowed) {
+        Some("a bucket name may hold only ASCII letters, digits and . _ - %".to_owned())
+    } else if name.starts_with(['_', '.']) {
+        Some("a bucket name may not start with _ or .".to_owned())
+    } else if RESERVED_NAMES.contains(&name) {
+        Some(format!("the bucket name {name} is reserved for a route"))
+    } else {
+        None
+    }
+}
