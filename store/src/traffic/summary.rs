@@ -32,6 +32,8 @@ pub struct HotKey {
     pub count: u64,
     /// How far the true count may be from `count`.
     pub error: u64,
+    /// What `count` is sure to be, once the luck of sampling is taken off.
+    pub at_least: u64,
     /// Bytes read or written.
     pub bytes: u64,
     /// Accesses that found nothing.
@@ -138,14 +140,17 @@ impl Summary {
     pub fn hottest(self, limit: usize) -> Vec<HotKey> {
         let mut entries: Vec<Entry> = self.entries.into_iter().collect();
         entries.sort_unstable_by(|a, b| (b.tally.count, &a.key).cmp(&(a.tally.count, &b.key)));
-        let report = |Entry { key, tally, .. }| HotKey {
-            key: key.into(),
-            count: tally.count,
-            error: tally.unseen(self.floor)
-                + (MARGIN_DEVIATIONS * (tally.variance as f64).sqrt()).ceil() as u64,
-            bytes: tally.bytes,
-            misses: tally.misses,
-            throttled: tally.throttled,
+        let report = |Entry { key, tally, .. }| {
+            let noise = (MARGIN_DEVIATIONS * (tally.variance as f64).sqrt()).ceil() as u64;
+            HotKey {
+                key: key.into(),
+                count: tally.count,
+                error: tally.unseen(self.floor) + noise,
+                at_least: tally.count.saturating_sub(noise),
+                bytes: tally.bytes,
+                misses: tally.misses,
+                throttled: tally.throttled,
+            }
         };
         entries.into_iter().take(limit).map(report).collect()
     }

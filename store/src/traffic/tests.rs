@@ -79,6 +79,7 @@ fn a_quiet_bucket_counts_exactly_with_reads_and_writes_apart() {
         key: "ale".into(),
         count: 5,
         error: 0,
+        at_least: 5,
         bytes: 40,
         misses: 1,
         throttled: 0,
