@@ -1,1 +1,47 @@
-//! clients/rust
+//! A client for Taproom's REST interface, on tokio.
+//!
+//! A [`Client`] owns a pool of connections and is cheap to clone. Every request has a timeout,
+//! and is sent again after a pause when the server answers 429 or 503: both mean that the server
+//! did nothing, so that is safe for writes too. Nothing else is retried.
+//!
+//! ```no_run
+//! use serde_json::{Value, json};
+//! use taproom_client::{Client, Follow, Query};
+//!
+//! # async fn example() -> taproom_client::Result<()> {
+//! let beers = Client::new("http://127.0.0.1:8091")?.bucket("beer-sample");
+//! beers.put("stout", &json!({"type": "beer", "comments": [], "ratings": {}})).await?;
+//! beers.update("stout", |beer: &mut Value| beer["ratings"]["525"] = 5.into()).await?;
+//!
+//! let steps = [Follow::path("comments"), Follow::path("user_id").prefix("user:")];
+//! let page = beers.multiget(&["stout"], &steps).await?;
+//! println!("{} reviews", page.linked[0].len());
+//!
+//! let mut rows = beers.query("beer", "top_rated", Query::new().descending().limit(10));
+//! while let Some(row) = rows.next().await? {
+//!     println!("{:?}: {}", row.id(), row.key::<f64>()?);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+mod admin;
+mod bucket;
+mod client;
+mod document;
+mod error;
+mod multiget;
+mod test_server;
+mod view;
+mod write;
+
+pub use admin::{BucketInfo, BucketSettings};
+pub use bucket::{Bucket, BulkError, BulkReport, Export};
+pub use client::{Client, ClientBuilder, escape};
+pub use document::{Cas, Document};
+pub use error::{Error, Result};
+pub use hyper::Method;
+pub use multiget::{Follow, Lookup, Multiget};
+pub use test_server::TestServer;
+pub use view::{Query, Row, Rows};
+pub use write::Write;

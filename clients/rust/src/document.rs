@@ -1,0 +1,53 @@
+//! A document as it was read.
+
+use std::fmt;
+use std::num::ParseIntError;
+use std::str::FromStr;
+
+use bytes::Bytes;
+use serde::{Deserialize, Deserializer, de};
+
+use crate::Result;
+
+/// The version of a document. Every write gives it a new one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Cas(u64);
+
+impl fmt::Display for Cas {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl FromStr for Cas {
+    type Err = ParseIntError;
+
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        text.parse().map(Self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Cas {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> std::result::Result<Self, D::Error> {
+        String::deserialize(source)?
+            .parse()
+            .map_err(de::Error::custom)
+    }
+}
+
+/// A document's body and version.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Document {
+    /// The stored bytes. A multiget leaves out white space around a JSON body.
+    pub body: Bytes,
+    /// `None` while an SDK holds the document's lock.
+    pub cas: Option<Cas>,
+}
+
+impl Document {
+    /// Parses the body.
+    pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        Ok(serde_json::from_slice(&self.body)?)
+    }
+}

@@ -1,0 +1,85 @@
+//! Errors, shaped by what the caller can do next.
+
+use std::time::Duration;
+
+use hyper::StatusCode;
+use serde_json::Value;
+
+/// The result of a call to the server.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// How much of a reply that is not one of the server's errors is worth showing.
+const MAX_FOREIGN_REASON_CHARS: usize = 200;
+
+/// Why a call failed. Variants that hold a `String` hold the server's reason.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The bucket, document, design document or view does not exist.
+    #[error("{0}")]
+    NotFound(String),
+    /// The document changed since it was read, or already exists. Read it again.
+    #[error("{0}")]
+    Conflict(String),
+    /// An SDK holds the document's lock. Try again later.
+    #[error("{0}")]
+    Locked(String),
+    /// The credentials are missing or wrong, or lack the right.
+    #[error("{0}")]
+    Denied(String),
+    /// A guardrail refused the key, on every retry. Nothing was done.
+    #[error("{0}")]
+    Throttled(String),
+    /// The server was too busy, on every retry. Nothing was done.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The request is at fault, and a retry cannot help.
+    #[error("{0}")]
+    Invalid(String),
+    /// The server failed.
+    #[error("{0}")]
+    Server(String),
+    /// No reply came in time. A write may or may not have happened.
+    #[error("the server did not answer within {0:?}")]
+    Timeout(Duration),
+    /// The connection could not be made, or broke. A write may or may not have happened.
+    #[error("no answer from {url}: {cause}")]
+    Connection {
+        /// The server's address.
+        url: String,
+        /// What went wrong underneath.
+        cause: String,
+    },
+    /// A value could not be written as JSON, or JSON could not be read as the type asked for.
+    #[error("unexpected JSON: {0}")]
+    Json(serde_json::Error),
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Json(error)
+    }
+}
+
+impl Error {
+    pub(crate) fn from_reply(status: StatusCode, body: &[u8]) -> Self {
+        let reason = serde_json::from_slice::<Value>(body)
+            .ok()
+            .and_then(|reply| Some(reply["reason"].as_str()?.to_owned()))
+            .unwrap_or_else(|| {
+                let text = String::from_utf8_lossy(body);
+                let start: String = text.chars().take(MAX_FOREIGN_REASON_CHARS).collect();
+                format!("HTTP {status} {start}").trim_end().to_owned()
+            });
+        match status.as_u16() {
+            401 | 403 => Self::Denied(reason),
+            404 => Self::NotFound(reason),
+            412 => Self::Conflict(reason),
+            423 => Self::Locked(reason),
+            429 => Self::Throttled(reason),
+            503 => Self::Unavailable(reason),
+            400..500 => Self::Invalid(reason),
+            _ => Self::Server(reason),
+        }
+    }
+}

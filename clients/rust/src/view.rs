@@ -1,0 +1,222 @@
+//! Design documents, and view queries that fetch a page of rows at a time.
+
+use std::fmt::Display;
+
+use bytes::Bytes;
+use hyper::Method;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::client::{Call, JSON};
+use crate::multiget::even_if_null;
+use crate::{Bucket, Client, Error, Result, escape};
+
+const PAGE_BYTES: usize = 1 << 20;
+
+/// Which rows of a view to return. With no options: all of them, fresh, reduced if the view
+/// has a reduce function.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Query {
+    parameters: Vec<(String, String)>,
+    keys: Option<Vec<Value>>,
+}
+
+impl Query {
+    /// A query with no options.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Only rows with this key.
+    pub fn key(self, key: impl Into<Value>) -> Self {
+        self.parameter("key", key.into())
+    }
+
+    /// Only rows with one of these keys, in this order.
+    pub fn keys(self, keys: impl IntoIterator<Item = impl Into<Value>>) -> Self {
+        Self {
+            keys: Some(keys.into_iter().map(Into::into).collect()),
+            ..self
+        }
+    }
+
+    /// Starts at this key, which is the high end when descending.
+    pub fn start_key(self, key: impl Into<Value>) -> Self {
+        self.parameter("startkey", key.into())
+    }
+
+    /// Ends at this key, inclusive.
+    pub fn end_key(self, key: impl Into<Value>) -> Self {
+        self.parameter("endkey", key.into())
+    }
+
+    /// Goes from high keys to low.
+    pub fn descending(self) -> Self {
+        self.parameter("descending", true)
+    }
+
+    /// At most this many rows, over all pages.
+    pub fn limit(self, rows: u64) -> Self {
+        self.parameter("limit", rows)
+    }
+
+    /// Whether to reduce; `false` gives the map rows.
+    pub fn reduce(self, reduce: bool) -> Self {
+        self.parameter("reduce", reduce)
+    }
+
+    /// Reduces array keys by their first `level` elements.
+    pub fn group_level(self, level: u64) -> Self {
+        self.parameter("group_level", level)
+    }
+
+    /// Adds each row's document.
+    pub fn include_docs(self) -> Self {
+        self.parameter("include_docs", true)
+    }
+
+    /// Sets any parameter by its REST name, such as `skip`, `group`, `stale` or `cache_ttl`.
+    pub fn parameter(mut self, name: &str, value: impl Display) -> Self {
+        self.parameters.retain(|(earlier, _)| earlier != name);
+        self.parameters.push((name.to_owned(), value.to_string()));
+        self
+    }
+}
+
+/// One row of a view. Its parts stay JSON text until asked for as a type.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Row {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
+    key: Box<RawValue>,
+    value: Box<RawValue>,
+    #[serde(
+        default,
+        deserialize_with = "even_if_null",
+        skip_serializing_if = "Option::is_none"
+    )]
+    doc: Option<Box<RawValue>>,
+}
+
+impl Row {
+    /// The key of the document that emitted the row. A reduced row has none.
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    /// The emitted key.
+    pub fn key<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        Ok(serde_json::from_str(self.key.get())?)
+    }
+
+    /// The emitted or reduced value.
+    pub fn value<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        Ok(serde_json::from_str(self.value.get())?)
+    }
+
+    /// The document, if the query asked for it and it still exists.
+    pub fn doc<'a, T: Deserialize<'a>>(&'a self) -> Result<Option<T>> {
+        Ok(serde_json::from_str(
+            self.doc.as_deref().map_or("null", RawValue::get),
+        )?)
+    }
+}
+
+/// The rows of a query. Holds one page of about 1 MiB; each page is its own snapshot.
+#[derive(Debug)]
+#[must_use = "a query does nothing until its rows are read"]
+pub struct Rows {
+    client: Client,
+    path: String,
+    /// The request for the next page, if there is one.
+    pending: Option<Query>,
+    page: std::vec::IntoIter<Row>,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    rows: Vec<Row>,
+    next: Option<String>,
+    #[serde(default)]
+    errors: Vec<Value>,
+}
+
+impl Rows {
+    /// The next row, or `None` after the last. After an error, calling again retries the page.
+    pub async fn next(&mut self) -> Result<Option<Row>> {
+        loop {
+            if let Some(row) = self.page.next() {
+                return Ok(Some(row));
+            }
+            let Some(query) = &self.pending else {
+                return Ok(None);
+            };
+            let page: Page = self.client.json(&self.call(query)).await?;
+            if let Some(error) = page.errors.first() {
+                let reason = error["reason"]
+                    .as_str()
+                    .unwrap_or("the query failed part way");
+                return Err(Error::Server(reason.to_owned()));
+            }
+            self.page = page.rows.into_iter();
+            self.pending = self
+                .pending
+                .take()
+                .zip(page.next)
+                .map(|(query, next)| query.parameter("cursor", next));
+        }
+    }
+
+    /// All the remaining rows.
+    pub async fn collect(mut self) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        while let Some(row) = self.next().await? {
+            rows.push(row);
+        }
+        Ok(rows)
+    }
+
+    fn call(&self, query: &Query) -> Call {
+        let parameters = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(&query.parameters)
+            .finish();
+        let path = format!("{}?{parameters}", self.path);
+        match &query.keys {
+            Some(keys) => {
+                Call::new(Method::POST, path).body(JSON, json!({"keys": keys}).to_string())
+            }
+            None => Call::new(Method::GET, path),
+        }
+    }
+}
+
+impl Bucket {
+    /// Saves a design document, given as JSON text, in place of any of that name.
+    pub async fn put_design(&self, name: &str, json: impl Into<Bytes>) -> Result<()> {
+        let call = Call::new(Method::PUT, self.design_path(name)).body(JSON, json);
+        self.client.send(&call).await.map(drop)
+    }
+
+    /// Queries a view.
+    pub fn query(&self, design: &str, view: &str, mut query: Query) -> Rows {
+        if !query
+            .parameters
+            .iter()
+            .any(|(name, _)| name == "page_bytes")
+        {
+            query = query.parameter("page_bytes", PAGE_BYTES);
+        }
+        Rows {
+            client: self.client.clone(),
+            path: format!("{}/_view/{}", self.design_path(design), escape(view)),
+            pending: Some(query),
+            page: Vec::new().into_iter(),
+        }
+    }
+
+    fn design_path(&self, name: &str) -> String {
+        format!("{}/_design/{}", self.path, escape(name))
+    }
+}
