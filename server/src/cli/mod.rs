@@ -1,1 +1,115 @@
-//! cli
+//! The command line.
+//!
+//! `serve` is the server; every other command talks to a running one through the Rust client.
+//! Data goes to standard output and messages to standard error. A command reports failure by
+//! returning an error, which [`main`] prints as one line.
+
+mod bucket;
+mod connection;
+mod documents;
+mod query;
+mod terminal;
+
+use std::io::{self, Write as _};
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use clap::{CommandFactory as _, Parser, Subcommand};
+use taproom_client::Client;
+
+use connection::Connection;
+use terminal::printable;
+
+/// A document store with JavaScript views, which Couchbase's SDKs connect to.
+#[derive(Parser)]
+#[command(
+    name = "taproom",
+    version,
+    after_help = "Start with: taproom serve --sample beer"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print documents
+    Get(Remote<documents::GetArgs>),
+    /// Store a document from a file or standard input
+    Put(Remote<documents::PutArgs>),
+    /// Print the rows of a view, one JSON object a line
+    Query(Remote<query::Args>),
+    /// Create, list, edit or drop buckets
+    Bucket(Remote<bucket::Args>),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
+}
+
+// The arguments of a command that talks to a server. Not a doc comment: clap would show it.
+#[derive(clap::Args)]
+#[group(skip)]
+struct Remote<A: clap::Args> {
+    #[command(flatten)]
+    args: A,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl<A: clap::Args> Remote<A> {
+    fn run(self, command: impl AsyncFnOnce(A, &Client) -> Result<()>) -> Result<()> {
+        let client = self.connection.client()?;
+        // The command itself runs on this thread, so it may block on files and the terminal
+        // while the worker keeps its connections moving.
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .context("cannot start the runtime")?;
+        let outcome = runtime.block_on(command(self.args, &client));
+        runtime.shutdown_background();
+        outcome.map_err(connection::add_remedy)
+    }
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let filter = env_logger::Env::new().filter_or("TAPROOM_LOG", "warn,taproom=info");
+    env_logger::Builder::from_env(filter)
+        .format_target(false)
+        .init();
+
+    let outcome = match command {
+        Command::Get(remote) => remote.run(documents::get),
+        Command::Put(remote) => remote.run(documents::put),
+        Command::Query(remote) => remote.run(query::run),
+        Command::Bucket(remote) => remote.run(bucket::run),
+        Command::Completions { shell } => completions(shell),
+    };
+    match outcome {
+        Err(error) if !is_closed_pipe(&error) => {
+            terminal::say(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    // Into a buffer, because the generator panics on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "taproom", &mut script);
+    Ok(io::stdout().write_all(&script)?)
+}
+
+/// Whether the reader of standard output, such as `head`, has all it wants. The client never
+/// reports a broken connection as an [`io::Error`], so that is not mistaken for this.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

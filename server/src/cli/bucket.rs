@@ -1,0 +1,153 @@
+//! `taproom bucket`: create, list, edit and drop.
+
+use std::io::{self, IsTerminal as _, Write as _};
+
+use anyhow::{Result, ensure};
+use indicatif::HumanBytes;
+use taproom_client::{BucketInfo, BucketSettings, Client};
+
+use super::printable;
+use super::terminal::say;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Create a bucket
+    Create {
+        /// The new bucket's name
+        name: String,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// List the buckets
+    List {
+        /// Print all the server says about each, one JSON object a line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Change the settings that are named, at once
+    #[command(mut_group("Settings", |group| group.required(true)))]
+    Edit {
+        /// The bucket to change
+        name: String,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Delete a bucket and everything in it
+    Drop {
+        /// The bucket to delete
+        name: String,
+        /// Do not ask first, as it otherwise does at a terminal
+        #[arg(long, short)]
+        yes: bool,
+    },
+}
+
+#[derive(clap::Args)]
+struct Settings {
+    /// The most RAM that its documents may take
+    #[arg(long, value_name = "MIB")]
+    ram_quota: Option<u64>,
+    /// The types that leave RAM last, separated by commas; '' for none
+    #[arg(long, value_name = "TYPES")]
+    hot_types: Option<String>,
+    /// The member that holds a document's type
+    #[arg(long, value_name = "NAME")]
+    type_field: Option<String>,
+    /// The longest that a document may live; 0 for ever
+    #[arg(long, value_name = "SECONDS")]
+    max_ttl: Option<u32>,
+    /// Whether the bucket may be emptied in one call
+    #[arg(long, value_name = "BOOL")]
+    flush_enabled: Option<bool>,
+    /// The durability that every write gets at least
+    #[arg(long, value_name = "LEVEL")]
+    #[arg(value_parser = ["none", "majority", "majorityAndPersistActive", "persistToMajority"])]
+    durability: Option<String>,
+}
+
+impl From<Settings> for BucketSettings {
+    fn from(flags: Settings) -> Self {
+        let mut settings = Self::default();
+        settings.ram_quota_mib = flags.ram_quota;
+        settings.hot_types = flags.hot_types;
+        settings.type_field = flags.type_field;
+        settings.max_ttl_seconds = flags.max_ttl;
+        settings.flush_enabled = flags.flush_enabled;
+        settings.durability_min_level = flags.durability;
+        settings
+    }
+}
+
+pub async fn run(args: Args, client: &Client) -> Result<()> {
+    match args.action {
+        Action::Create { name, settings } => {
+            client.create_bucket(&name, &settings.into()).await?;
+            say(format_args!("Created bucket {name}"));
+        }
+        Action::Edit { name, settings } => {
+            client.edit_bucket(&name, &settings.into()).await?;
+            say(format_args!("Changed bucket {name}"));
+        }
+        Action::Drop { name, yes } => {
+            ensure!(
+                yes || !io::stdin().is_terminal() || confirm_drop(&name)?,
+                "nothing was dropped"
+            );
+            client.drop_bucket(&name).await?;
+            say(format_args!("Dropped bucket {name}"));
+        }
+        Action::List { json: true } => {
+            for BucketInfo {
+                name, mut details, ..
+            } in client.buckets().await?
+            {
+                details["name"] = name.into();
+                writeln!(io::stdout(), "{details}")?;
+            }
+        }
+        Action::List { json: false } => print_table(&client.buckets().await?)?,
+    }
+    Ok(())
+}
+
+fn confirm_drop(name: &str) -> Result<bool> {
+    write!(
+        io::stderr(),
+        "Delete bucket {} and everything in it? [y/N] ",
+        printable(name)
+    )?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+fn print_table(buckets: &[BucketInfo]) -> Result<()> {
+    let width = buckets
+        .iter()
+        .map(|bucket| bucket.name.len())
+        .fold("NAME".len(), usize::max);
+    let print_row = |[name, items, ram, quota, disk, hot]: [String; 6]| {
+        let row = format!("{name:width$}  {items:>10}  {ram:>11}  {quota:>11}  {disk:>11}  {hot}");
+        writeln!(io::stdout(), "{}", printable(row.trim_end()))
+    };
+    print_row(["NAME", "DOCUMENTS", "RAM", "QUOTA", "DISK", "HOT TYPES"].map(String::from))?;
+    for BucketInfo { name, details, .. } in buckets {
+        let size = |value: &serde_json::Value| HumanBytes(value.as_u64().unwrap_or(0)).to_string();
+        let stats = &details["basicStats"];
+        print_row([
+            name.clone(),
+            stats["itemCount"].to_string(),
+            size(&stats["memUsed"]),
+            size(&details["quota"]["rawRAM"]),
+            size(&stats["diskUsed"]),
+            details["hotTypes"].as_str().unwrap_or_default().to_owned(),
+        ])?;
+    }
+    Ok(())
+}

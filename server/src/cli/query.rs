@@ -1,0 +1,157 @@
+//! `taproom query`: a view's rows as JSON lines, fetched a page at a time.
+
+use std::io::{self, BufWriter, Write as _};
+
+use anyhow::Result;
+use serde_json::Value;
+use taproom_client::{Client, Query};
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Args {
+    /// The bucket that holds the view
+    bucket: String,
+    /// The design document and the view, such as beer/top_rated
+    #[arg(value_name = "DESIGN/VIEW", value_parser = view_name)]
+    view: (String, String),
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    reduction: Reduction,
+    /// Add each row's document
+    #[arg(long)]
+    include_docs: bool,
+    /// Accept an index that lacks the latest writes
+    #[arg(long, value_parser = ["false", "ok", "update_after"])]
+    stale: Option<String>,
+    /// Accept a cached result up to this old
+    #[arg(long, value_name = "SECONDS")]
+    cache_ttl: Option<u64>,
+}
+
+#[derive(clap::Args)]
+struct Selection {
+    /// Only rows with this key, such as 525 or '"Porter"'
+    #[arg(long, value_name = "JSON", value_parser = json_key, conflicts_with_all = ["start_key", "end_key"])]
+    key: Option<Value>,
+    /// Only rows with one of the keys in this array
+    #[arg(long, value_name = "JSON", value_parser = json_keys)]
+    keys: Option<Box<[Value]>>,
+    /// Start at this key, which is the high end with --descending
+    #[arg(long, alias = "startkey", value_name = "JSON", value_parser = json_key)]
+    start_key: Option<Value>,
+    /// End at this key
+    #[arg(long, alias = "endkey", value_name = "JSON", value_parser = json_key)]
+    end_key: Option<Value>,
+    /// Among rows with the start key, start at this document
+    #[arg(long, value_name = "KEY")]
+    start_id: Option<String>,
+    /// Among rows with the end key, end at this document
+    #[arg(long, value_name = "KEY")]
+    end_id: Option<String>,
+    /// Leave out rows with the end key
+    #[arg(long)]
+    exclusive_end: bool,
+    /// Go from high keys to low
+    #[arg(long)]
+    descending: bool,
+    /// Leave out the first N rows
+    #[arg(long, value_name = "N")]
+    skip: Option<u64>,
+    /// Print at most N rows
+    #[arg(long, value_name = "N")]
+    limit: Option<u64>,
+}
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+struct Reduction {
+    /// Print the map rows of a view that has a reduce function
+    #[arg(long)]
+    no_reduce: bool,
+    /// Reduce each distinct key apart
+    #[arg(long)]
+    group: bool,
+    /// Reduce array keys by their first N elements
+    #[arg(long, value_name = "N")]
+    group_level: Option<u64>,
+}
+
+fn view_name(text: &str) -> Result<(String, String), &'static str> {
+    let (design, view) = (text.strip_prefix("_design/").unwrap_or(text))
+        .split_once('/')
+        .ok_or("name the design document too, as in beer/top_rated")?;
+    Ok((
+        design.to_owned(),
+        view.strip_prefix("_view/").unwrap_or(view).to_owned(),
+    ))
+}
+
+// Bare text is not taken for a string: then 525 and true would be the only words that are not.
+fn json_key(text: &str) -> Result<Value, String> {
+    serde_json::from_str(text).map_err(|error| {
+        format!("it is not JSON ({error}); a string needs its quotes, as in '\"Porter\"'")
+    })
+}
+
+fn json_keys(text: &str) -> Result<Box<[Value]>, String> {
+    serde_json::from_str(text).map_err(|error| format!("it is not a JSON array ({error})"))
+}
+
+impl Args {
+    fn query(&self) -> Query {
+        fn text(value: Option<&impl ToString>) -> Option<String> {
+            value.map(ToString::to_string)
+        }
+        let flag = |is_set: bool, value: bool| is_set.then(|| value.to_string());
+        let Self {
+            selection,
+            reduction,
+            ..
+        } = self;
+        let parameters = [
+            ("key", text(selection.key.as_ref())),
+            ("startkey", text(selection.start_key.as_ref())),
+            ("endkey", text(selection.end_key.as_ref())),
+            ("startkey_docid", selection.start_id.clone()),
+            ("endkey_docid", selection.end_id.clone()),
+            ("inclusive_end", flag(selection.exclusive_end, false)),
+            ("descending", flag(selection.descending, true)),
+            ("skip", text(selection.skip.as_ref())),
+            ("limit", text(selection.limit.as_ref())),
+            ("reduce", flag(reduction.no_reduce, false)),
+            ("group", flag(reduction.group, true)),
+            ("group_level", text(reduction.group_level.as_ref())),
+            ("include_docs", flag(self.include_docs, true)),
+            ("stale", self.stale.clone()),
+            ("cache_ttl", text(self.cache_ttl.as_ref())),
+        ];
+        let mut query = Query::new();
+        for (name, value) in parameters {
+            if let Some(value) = value {
+                query = query.parameter(name, value);
+            }
+        }
+        match &selection.keys {
+            Some(keys) => query.keys(keys.iter().cloned()),
+            None => query,
+        }
+    }
+}
+
+pub async fn run(args: Args, client: &Client) -> Result<()> {
+    let (design, view) = &args.view;
+    let mut rows = client
+        .bucket(&args.bucket)
+        .query(design, view, args.query());
+    let mut out = BufWriter::new(io::stdout());
+    while let Some(row) = rows.next().await? {
+        // In JSON a raw line break is only ever layout, here that of an included document.
+        writeln!(
+            out,
+            "{}",
+            serde_json::to_string(&row)?.replace(['\r', '\n'], "")
+        )?;
+    }
+    Ok(out.flush()?)
+}
