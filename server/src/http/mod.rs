@@ -1,1 +1,30 @@
-//! http
+//! The REST interface.
+//!
+//! `session` takes each request through the same steps: `guard` decides who may, `route` finds the
+//! handler, and the handler turns a [`Request`] into a [`Reply`] or an [`ApiError`]. Handlers are
+//! thin: they parse, call one operation of the store or the views, and render.
+//!
+//! A read of a resident document is answered in its first poll, with one write and no timer.
+
+mod error;
+mod guard;
+mod output;
+mod query;
+mod reply;
+mod request;
+mod route;
+mod session;
+mod users;
+
+pub use error::ApiError;
+pub use output::Output;
+pub use query::Query;
+pub use reply::{JSON, Reply};
+pub use request::Request;
+pub use route::{Need, Route};
+use session::Session;
+pub use session::{refusal, serve};
+
+fn routes() -> Vec<Route> {
+    [users::routes()].into_iter().flatten().collect()
+}

@@ -1,0 +1,210 @@
+//! The flags of `taproom serve`.
+
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::builder::BoolishValueParser;
+use clap::value_parser;
+use taproom_store::Options;
+
+use crate::access::DEFAULT_ADMINISTRATOR;
+use crate::net::Limits;
+
+/// The longest that any timeout can be set to: a year.
+const MAX_SECONDS: u64 = 365 * 24 * 3600;
+/// The most that any memory limit can be set to: a TiB.
+const MAX_MIB: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The data folder, created if need be
+    #[arg(
+        long,
+        env = "TAPROOM_DATA",
+        value_name = "DIR",
+        default_value = "taproom-data"
+    )]
+    pub data: PathBuf,
+    /// Where to serve HTTP; may be repeated. Port 0 picks a free one
+    #[arg(long, env = "TAPROOM_HTTP", value_name = "ADDR", value_parser = address,
+        value_delimiter = ',', default_values = ["127.0.0.1:8091", "127.0.0.1:8092"])]
+    pub http: Vec<SocketAddr>,
+    /// Where to serve the binary protocol of Couchbase SDKs and memcached
+    #[arg(long, env = "TAPROOM_KV", value_name = "ADDR", value_parser = address,
+        default_value = "127.0.0.1:11210")]
+    pub kv: SocketAddr,
+    /// Load generated sample data, unless its bucket exists
+    #[arg(long, env = "TAPROOM_SAMPLE", value_name = "NAME")]
+    pub sample: Option<Sample>,
+    /// The bucket for memcached clients, which select none
+    #[arg(long, env = "TAPROOM_MEMCACHED_BUCKET", value_name = "NAME")]
+    pub memcached_bucket: Option<String>,
+
+    /// The administrator's name
+    #[arg(long, env = "TAPROOM_USER", value_name = "NAME", default_value = DEFAULT_ADMINISTRATOR,
+        help_heading = "Access")]
+    pub user: String,
+    /// The administrator's password. Without one, the server stays on loopback
+    #[arg(
+        long,
+        env = "TAPROOM_PASSWORD",
+        value_name = "TEXT",
+        hide_env_values = true,
+        allow_hyphen_values = true,
+        help_heading = "Access"
+    )]
+    password: Option<String>,
+    /// Read the password from the first line of this file
+    #[arg(
+        long,
+        env = "TAPROOM_PASSWORD_FILE",
+        value_name = "FILE",
+        conflicts_with = "password",
+        help_heading = "Access"
+    )]
+    password_file: Option<PathBuf>,
+    /// A PEM certificate chain, which turns on TLS for every port
+    #[arg(
+        long,
+        env = "TAPROOM_TLS_CERT",
+        value_name = "FILE",
+        requires = "tls_key",
+        help_heading = "Access"
+    )]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(
+        long,
+        env = "TAPROOM_TLS_KEY",
+        value_name = "FILE",
+        requires = "tls_cert",
+        help_heading = "Access"
+    )]
+    pub tls_key: Option<PathBuf>,
+
+    /// The host that SDKs are told to use [default: the one they connected to]
+    #[arg(
+        long,
+        env = "TAPROOM_ADVERTISE_HOST",
+        value_name = "HOST",
+        help_heading = "Port mapping"
+    )]
+    pub advertise_host: Option<String>,
+    /// The HTTP port that SDKs are told to use [default: the first of --http]
+    #[arg(long, env = "TAPROOM_ADVERTISE_HTTP_PORT", value_name = "PORT",
+        value_parser = value_parser!(u16).range(1..), help_heading = "Port mapping")]
+    pub advertise_http_port: Option<u16>,
+    /// The binary port that SDKs are told to use [default: that of --kv]
+    #[arg(long, env = "TAPROOM_ADVERTISE_KV_PORT", value_name = "PORT",
+        value_parser = value_parser!(u16).range(1..), help_heading = "Port mapping")]
+    pub advertise_kv_port: Option<u16>,
+
+    /// Connections open at once, on all ports together
+    #[arg(long, env = "TAPROOM_MAX_CONNECTIONS", value_name = "N", default_value_t = 4096,
+        value_parser = value_parser!(u32).range(1..), help_heading = "Limits")]
+    max_connections: u32,
+    /// Memory for large requests and replies in flight
+    #[arg(long, env = "TAPROOM_MAX_IN_FLIGHT_MB", value_name = "MIB", default_value_t = 256,
+        value_parser = value_parser!(u64).range(1..=MAX_MIB), help_heading = "Limits")]
+    max_in_flight_mb: u64,
+    /// How long a request may wait to start before it gets 503
+    #[arg(long, env = "TAPROOM_DEADLINE_MS", value_name = "MS", default_value_t = 2000,
+        value_parser = value_parser!(u64).range(1..=MAX_SECONDS * 1000), help_heading = "Limits")]
+    deadline_ms: u64,
+    /// How long a client may take over a TLS handshake or a request's headers
+    #[arg(long, env = "TAPROOM_HEADER_TIMEOUT_S", value_name = "S", default_value_t = 10,
+        value_parser = value_parser!(u64).range(1..=MAX_SECONDS), help_heading = "Limits")]
+    header_timeout_s: u64,
+    /// How long an HTTP connection may be idle between requests
+    #[arg(long, env = "TAPROOM_IDLE_TIMEOUT_S", value_name = "S", default_value_t = 300,
+        value_parser = value_parser!(u64).range(1..=MAX_SECONDS), help_heading = "Limits")]
+    idle_timeout_s: u64,
+    /// How long a client may send none of its body, or read none of its reply
+    #[arg(long, env = "TAPROOM_STALL_TIMEOUT_S", value_name = "S", default_value_t = 60,
+        value_parser = value_parser!(u64).range(1..=MAX_SECONDS), help_heading = "Limits")]
+    stall_timeout_s: u64,
+    /// How long requests under way may take to finish once the server is told to stop
+    #[arg(long, env = "TAPROOM_DRAIN_TIMEOUT_S", value_name = "S", default_value_t = 5,
+        value_parser = value_parser!(u64).range(..=MAX_SECONDS), help_heading = "Limits")]
+    pub drain_timeout_s: u64,
+    /// The processor time that a view function may spend on one document
+    #[arg(long, env = "TAPROOM_SCRIPT_TIMEOUT_MS", value_name = "MS", default_value_t = 10_000,
+        value_parser = value_parser!(u64).range(1..=MAX_SECONDS * 1000), help_heading = "Limits")]
+    script_timeout_ms: u64,
+    /// The memory of each process that runs view functions
+    #[arg(long, env = "TAPROOM_SCRIPT_MEMORY_MB", value_name = "MIB", default_value_t = 512,
+        value_parser = value_parser!(u64).range(1..=MAX_MIB), help_heading = "Limits")]
+    script_memory_mb: u64,
+
+    /// The size at which a log segment is sealed [default: 32 MiB]
+    #[arg(long, env = "TAPROOM_SEGMENT_BYTES", value_name = "BYTES",
+        value_parser = value_parser!(u64).range(4096..=1 << 30), help_heading = "Storage")]
+    segment_bytes: Option<u64>,
+    /// Open buckets whose log is damaged, giving up the unreadable records
+    #[arg(long, env = "TAPROOM_SKIP_DAMAGED", value_parser = BoolishValueParser::new(),
+        help_heading = "Storage")]
+    skip_damaged: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Sample {
+    /// Breweries, beers, users and reviews, in bucket beer-sample
+    #[value(alias = "beer-sample")]
+    Beer,
+}
+
+impl Args {
+    pub fn password(&self) -> Result<Option<String>> {
+        let Some(path) = &self.password_file else {
+            return Ok(self.password.clone());
+        };
+        let bytes =
+            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        anyhow::ensure!(!is_malformed, "{} is not UTF-8 text", path.display());
+        let password = text
+            .split(['\r', '\n'])
+            .next()
+            .filter(|line| !line.is_empty());
+        let password =
+            password.with_context(|| format!("the first line of {} is empty", path.display()))?;
+        Ok(Some(password.to_owned()))
+    }
+
+    pub fn limits(&self) -> Limits {
+        Limits {
+            max_connections: self.max_connections as usize,
+            in_flight_bytes: (self.max_in_flight_mb << 20) as usize,
+            header_timeout: Duration::from_secs(self.header_timeout_s),
+            idle_timeout: Duration::from_secs(self.idle_timeout_s),
+            stall_timeout: Duration::from_secs(self.stall_timeout_s),
+        }
+    }
+
+    pub fn store_options(&self) -> Options {
+        let defaults = Options::default();
+        Options {
+            deadline: Duration::from_millis(self.deadline_ms),
+            segment_bytes: self.segment_bytes.unwrap_or(defaults.segment_bytes),
+            skip_damaged: self.skip_damaged,
+            ..defaults
+        }
+    }
+}
+
+/// `HOST:PORT`, or a bare port on loopback. Of a name's addresses, IPv4 comes first.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let text = text.trim();
+    if let Ok(port) = text.parse() {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    }
+    let expected = "expected HOST:PORT, such as 127.0.0.1:8091, or a port";
+    let found = text
+        .to_socket_addrs()
+        .map_err(|error| format!("{error}; {expected}"))?;
+    found
+        .min_by_key(SocketAddr::is_ipv6)
+        .ok_or_else(|| expected.to_owned())
+}

@@ -1,0 +1,165 @@
+//! `taproom serve`: checks the flags, opens the ports and the data folder, and runs until a signal.
+//!
+//! Ports are bound first and served last. So a taken port is reported before anything is written,
+//! and a client that connects during start-up waits rather than being refused.
+
+mod args;
+mod banner;
+
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Resource, getrlimit, setrlimit};
+use taproom_store::Store;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+pub use args::Args;
+
+use crate::access::Access;
+use crate::net::{self, Net};
+use crate::node::{Advertised, Config, Node};
+use crate::{http, insight};
+
+/// Threads for disk reads and other blocking jobs. Each may hold one whole document.
+const MAX_BLOCKING_THREADS: usize = 32;
+/// File descriptors kept from connections, for logs, indexes and script workers.
+const RESERVED_FILES: u64 = 512;
+
+/// Runs the server until SIGTERM or SIGINT.
+pub fn run(args: &Args) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_name("taproom-net")
+        .max_blocking_threads(MAX_BLOCKING_THREADS)
+        .enable_all()
+        .build()
+        .context("cannot start the runtime")?;
+    let outcome = runtime.block_on(serve(args));
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(args: &Args) -> Result<()> {
+    let mut signals = StopSignals::listen()?;
+    let password = args.password()?;
+    let exposed = args
+        .http
+        .iter()
+        .chain([&args.kv])
+        .find(|at| !at.ip().to_canonical().is_loopback());
+    if let (Some(address), None) = (exposed, &password) {
+        bail!(
+            "{address} is beyond loopback, so the server needs a password: set --password or TAPROOM_PASSWORD"
+        );
+    }
+    let http = args.http.iter().map(|&address| net::bind(address));
+    let http = http.collect::<Result<Vec<_>>>().context("--http")?;
+    let kv = net::bind(args.kv).context("--kv")?;
+
+    let node = open(args, password.as_deref(), &http[0], &kv)?;
+    if exposed.is_some() && !node.net.has_tls() {
+        log::warn!("passwords and documents cross the network unencrypted; see --tls-cert");
+    }
+    let started = start(args, &node, http, kv).await;
+    if started.is_ok() {
+        signals.next().await;
+        log::info!("stopping");
+    }
+    tokio::select! {
+        stopped = node.stop(Duration::from_secs(args.drain_timeout_s)) => started.and(Ok(stopped?)),
+        () = signals.next() => bail!("stopped at once by a second signal"),
+    }
+}
+
+/// Blocks, which is harmless here: this is not a worker thread, and nothing is served yet.
+fn open(
+    args: &Args,
+    password: Option<&str>,
+    http: &TcpListener,
+    kv: &TcpListener,
+) -> Result<Arc<Node>> {
+    let tls = args.tls_cert.as_ref().zip(args.tls_key.as_ref());
+    let tls = tls
+        .map(|(cert, key)| net::tls_acceptor(cert, key))
+        .transpose()?;
+    let mut limits = args.limits();
+    limits.max_connections = make_room_for(limits.max_connections);
+    let options = args.store_options();
+    let config = Config {
+        deadline: options.deadline,
+        advertised: Advertised {
+            host: args.advertise_host.clone(),
+            http_port: args
+                .advertise_http_port
+                .unwrap_or(http.local_addr()?.port()),
+            kv_port: args.advertise_kv_port.unwrap_or(kv.local_addr()?.port()),
+        },
+        memcached_bucket: args.memcached_bucket.clone(),
+    };
+    // The store comes before the users, because its lock guards the whole folder.
+    let store = Store::open(&args.data, options)?;
+    let access = Access::open(&args.data, &args.user, password)?;
+    Ok(Node::open(config, store, access, Net::start(limits, tls))?)
+}
+
+async fn start(
+    args: &Args,
+    node: &Arc<Node>,
+    http: Vec<TcpListener>,
+    kv: TcpListener,
+) -> Result<()> {
+    insight::start(node);
+
+    let http_addresses = http
+        .iter()
+        .map(TcpListener::local_addr)
+        .collect::<Result<Vec<_>, _>>()?;
+    let banner = banner::text(args, node, &http_addresses, kv.local_addr()?);
+    for listener in http {
+        let shared = node.clone();
+        node.net
+            .serve(listener, http::refusal(), move |connection| {
+                http::serve(shared.clone(), connection)
+            });
+    }
+    // Nobody may be reading, and that is no reason to stop serving.
+    let _ = std::io::stdout().write_all(banner.as_bytes());
+    Ok(())
+}
+
+/// Raises the limit on open files as far as it goes, and says how many connections then fit.
+fn make_room_for(connections: usize) -> usize {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    // If this is refused, the old limit stands and is used below.
+    let _ = setrlimit(Resource::Nofile, limit);
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let fitting = (files - RESERVED_FILES.min(files / 2)) as usize;
+    if fitting < connections {
+        log::warn!("the limit of {files} open files allows only {fitting} connections");
+    }
+    fitting.min(connections)
+}
+
+struct StopSignals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl StopSignals {
+    fn listen() -> Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}

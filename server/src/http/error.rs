@@ -1,0 +1,133 @@
+//! The one shape of a failed request: `{"error":CODE,"reason":..}`.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use hyper::StatusCode;
+use hyper::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use serde_json::json;
+use taproom_store::Error;
+
+use super::Reply;
+use crate::access::AccessError;
+
+/// Why a request failed. The reason names the cause and, where there is one, the remedy.
+#[derive(Debug)]
+pub struct ApiError {
+    pub status: StatusCode,
+    pub code: &'static str,
+    pub reason: String,
+    retry_after: Option<Duration>,
+    field: Option<&'static str>,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, code: &'static str, reason: impl Display) -> Self {
+        Self {
+            status,
+            code,
+            reason: reason.to_string(),
+            retry_after: None,
+            field: None,
+        }
+    }
+
+    pub fn bad_request(reason: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "bad_request", reason)
+    }
+
+    pub fn forbidden(reason: impl Display) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "forbidden", reason)
+    }
+
+    pub fn not_found(reason: impl Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "not_found", reason)
+    }
+
+    pub fn too_large(reason: impl Display) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", reason)
+    }
+
+    /// The request may succeed if it is sent again.
+    pub fn unavailable(reason: impl Display) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", reason)
+    }
+
+    /// The server is at fault.
+    pub fn internal(reason: impl Display) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", reason)
+    }
+
+    /// Sets `Retry-After`, which on 429 and 503 is otherwise one second.
+    pub fn retry_after(mut self, wait: Duration) -> Self {
+        self.retry_after = Some(wait);
+        self
+    }
+
+    /// Adds the `errors` object that Couchbase SDKs parse, unless a field is blamed already.
+    pub fn blaming(mut self, field: &'static str) -> Self {
+        self.field.get_or_insert(field);
+        self
+    }
+
+    pub(super) fn into_reply(self) -> Reply {
+        let mut body = json!({"error": self.code, "reason": self.reason});
+        if let Some(field) = self.field {
+            body["errors"] = json!({field: self.reason});
+        }
+        let reply = Reply::json(&body).with_status(self.status);
+        match self.status {
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                let wait = self.retry_after.unwrap_or_default();
+                reply.with_header(RETRY_AFTER, (wait.as_secs_f64().ceil() as u64).max(1))
+            }
+            StatusCode::UNAUTHORIZED => reply.with_header(
+                WWW_AUTHENTICATE,
+                r#"Basic realm="Taproom", charset="UTF-8""#,
+            ),
+            _ => reply,
+        }
+    }
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        let as_status = |status, code| Self::new(status, code, &error);
+        match &error {
+            Error::NotFound | Error::NoBucket(_) => Self::not_found(error),
+            Error::Exists | Error::CasMismatch => {
+                as_status(StatusCode::PRECONDITION_FAILED, "conflict")
+            }
+            Error::Locked => as_status(StatusCode::LOCKED, "locked"),
+            Error::NotLocked | Error::BadKey { .. } | Error::NotJson(_) => Self::bad_request(error),
+            Error::TooLarge { .. } => Self::too_large(error),
+            Error::BadSetting { field, reason } => Self::bad_request(reason).blaming(field),
+            // The SDKs look for exactly this text.
+            Error::BucketExists(_) => {
+                Self::bad_request("Bucket with given name already exists").blaming("name")
+            }
+            Error::Throttled(refusal) => as_status(StatusCode::TOO_MANY_REQUESTS, "throttled")
+                .retry_after(refusal.retry_after),
+            Error::Busy(_) => Self::unavailable(error),
+            Error::DiskFull => as_status(StatusCode::INSUFFICIENT_STORAGE, "disk_full"),
+            Error::Damaged { .. } => as_status(StatusCode::INTERNAL_SERVER_ERROR, "damaged"),
+            Error::SyncFailed(_) | Error::Storage(_) => Self::internal(error),
+        }
+    }
+}
+
+impl From<AccessError> for ApiError {
+    fn from(error: AccessError) -> Self {
+        match error {
+            AccessError::Invalid(_) => Self::bad_request(error),
+            AccessError::NoSuchUser(_) => Self::not_found(error),
+            AccessError::File { .. } => Self::internal(error),
+        }
+    }
+}
+
+impl From<tokio::task::JoinError> for ApiError {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::internal(error)
+    }
+}

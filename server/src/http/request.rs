@@ -1,0 +1,192 @@
+//! A request as a handler sees it: routed, with its caller known and allowed, and its body unread.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::Method;
+use hyper::body::{Body, Incoming};
+use hyper::header::{AsHeaderName, CONTENT_ENCODING, CONTENT_TYPE, TRANSFER_ENCODING};
+use hyper::http::request::Parts;
+use percent_encoding::percent_decode_str;
+use serde::de::DeserializeOwned;
+use taproom_store::Error;
+
+use super::route::Params;
+use super::{ApiError, Query, Session};
+use crate::access::User;
+use crate::insight::Stage;
+use crate::net::{FREE_BYTES, Link, Phase};
+use crate::node::{Hosted, Node};
+
+/// The largest body of any request.
+pub const MAX_BODY_BYTES: usize = 64 << 20;
+/// The largest body that is parsed into a tree, which takes many times its size.
+const MAX_PARSED_BYTES: usize = 1 << 20;
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+pub struct Request {
+    pub(super) session: Arc<Session>,
+    pub(super) head: Parts,
+    pub(super) incoming: Incoming,
+    pub(super) params: Params,
+    pub(super) caller: Option<Arc<User>>,
+    pub(super) bucket: Option<Arc<Hosted>>,
+}
+
+impl Request {
+    pub fn node(&self) -> &Arc<Node> {
+        &self.session.node
+    }
+
+    pub fn link(&self) -> &Link {
+        &self.session.link
+    }
+
+    /// Puts the time since the last mark down to `stage`, in the request's trace.
+    pub fn mark(&self, stage: Stage) {
+        self.session.mark(stage);
+    }
+
+    /// Who is calling: the administrator, if the server has no password.
+    ///
+    /// Not for routes that need [`super::Need::Nothing`].
+    pub fn caller(&self) -> &Arc<User> {
+        self.caller.as_ref().expect("this route needs a login")
+    }
+
+    pub fn method(&self) -> &Method {
+        &self.head.method
+    }
+
+    /// The bucket that `{bucket}` in the path names, or 404.
+    pub fn bucket(&self) -> Result<&Arc<Hosted>, ApiError> {
+        let missing = || Error::NoBucket(self.param("bucket").into()).into();
+        self.bucket.as_ref().ok_or_else(missing)
+    }
+
+    /// A part of the path, percent-decoded.
+    pub fn param(&self, name: &str) -> Cow<'_, str> {
+        percent_decode_str(self.raw_param(name)).decode_utf8_lossy()
+    }
+
+    /// A part of the path that need not be UTF-8, such as a key.
+    pub fn param_bytes(&self, name: &str) -> Cow<'_, [u8]> {
+        percent_decode_str(self.raw_param(name)).into()
+    }
+
+    fn raw_param(&self, name: &str) -> &str {
+        let path = self.head.uri.path();
+        self.params.get(path, name).unwrap_or_default()
+    }
+
+    pub fn query(&self) -> Query<'_> {
+        Query(self.head.uri.query().unwrap_or_default())
+    }
+
+    /// A header's value, if it is there and is ASCII.
+    pub fn header(&self, name: impl AsHeaderName) -> Option<&str> {
+        self.head.headers.get(name)?.to_str().ok()
+    }
+
+    /// Whether `Content-Type`, without its parameters, is `media_type`.
+    pub fn is_sent_as(&self, media_type: &str) -> bool {
+        let sent = self
+            .header(CONTENT_TYPE)
+            .and_then(|sent| sent.split(';').next());
+        sent.is_some_and(|sent| sent.trim().eq_ignore_ascii_case(media_type))
+    }
+
+    /// Reads a text body of up to [`MAX_BODY_BYTES`], without any byte order mark.
+    pub async fn body(&mut self) -> Result<Bytes, ApiError> {
+        self.text_up_to(MAX_BODY_BYTES).await
+    }
+
+    /// Reads and parses a JSON body of up to 1 MiB, whatever its `Content-Type`.
+    pub async fn json<T: DeserializeOwned>(&mut self) -> Result<T, ApiError> {
+        serde_json::from_slice(&self.text_up_to(MAX_PARSED_BYTES).await?)
+            .map_err(|error| ApiError::bad_request(format!("cannot read the body: {error}")))
+    }
+
+    /// As [`Request::body`], with a lower limit.
+    pub async fn text_up_to(&mut self, limit_bytes: usize) -> Result<Bytes, ApiError> {
+        self.bytes_up_to(limit_bytes)
+            .await
+            .map(without_byte_order_mark)
+    }
+
+    /// Reads the body exactly as it was sent. It holds in-flight budget until it is dropped.
+    pub async fn bytes_up_to(&mut self, limit_bytes: usize) -> Result<Bytes, ApiError> {
+        self.check_encoding()?;
+        let too_large =
+            || ApiError::too_large(format!("the body is over the limit of {limit_bytes} bytes"));
+        let declared = self
+            .incoming
+            .size_hint()
+            .exact()
+            .map(|bytes| bytes as usize);
+        if declared.is_some_and(|bytes| bytes > limit_bytes) {
+            return Err(too_large());
+        }
+        // A body of unknown length is taken to be small until it shows otherwise.
+        let mut reserved_bytes = declared.unwrap_or(FREE_BYTES);
+        let mut lease = self.session.reserve(reserved_bytes).await?;
+        let mut body = Vec::new();
+        while let Some(part) = self.next_part().await? {
+            if Some(part.len()) == declared {
+                self.mark(Stage::Receive);
+                return Ok(lease.attach(part));
+            }
+            if body.len() + part.len() > limit_bytes {
+                return Err(too_large());
+            }
+            if body.len() + part.len() > reserved_bytes {
+                reserved_bytes = limit_bytes;
+                lease = self.session.reserve(reserved_bytes).await?;
+            }
+            if body.is_empty() {
+                body.reserve_exact(declared.unwrap_or_default());
+            }
+            body.extend_from_slice(&part);
+        }
+        self.mark(Stage::Receive);
+        Ok(lease.attach(body.into()))
+    }
+
+    async fn next_part(&mut self) -> Result<Option<Bytes>, ApiError> {
+        self.session.link.enter(Phase::Body);
+        let frame = self.incoming.frame().await.transpose();
+        self.session.link.enter(Phase::Working);
+        let frame = frame
+            .map_err(|error| ApiError::bad_request(format!("the body is incomplete: {error}")))?;
+        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+    }
+
+    /// Storing compressed bytes as if they were the document would go unnoticed for long.
+    fn check_encoding(&self) -> Result<(), ApiError> {
+        for (name, plain) in [
+            (CONTENT_ENCODING, "identity"),
+            (TRANSFER_ENCODING, "chunked"),
+        ] {
+            if let Some(coding) = self
+                .header(&name)
+                .filter(|c| !c.eq_ignore_ascii_case(plain))
+            {
+                return Err(ApiError::new(
+                    hyper::StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                    "unsupported_media_type",
+                    format!("{name} {coding:?} is not supported; send the body uncompressed"),
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn without_byte_order_mark(text: Bytes) -> Bytes {
+    if text.starts_with(BYTE_ORDER_MARK) {
+        return text.slice(BYTE_ORDER_MARK.len()..);
+    }
+    text
+}

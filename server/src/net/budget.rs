@@ -1,0 +1,139 @@
+//! The in-flight budget: a bound on the memory that requests and replies hold, over all clients.
+//!
+//! Transfers up to [`FREE_BYTES`] bypass it, since the connection limit bounds them, so they never
+//! wait. The rest queue fairly in one of two lanes, so that a crowd of 20 MiB documents cannot hold
+//! up a 200 KiB multiget.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use bytes::Bytes;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::Link;
+
+/// The largest transfer that needs no share of the budget.
+pub const FREE_BYTES: usize = 64 << 10;
+/// The largest transfer in the lane for medium sizes, which has a quarter of the budget.
+const MEDIUM_BYTES: usize = 1 << 20;
+/// Permits are counted in KiB, because a semaphore hands out at most `u32::MAX` at once.
+const PERMIT_BYTES: usize = 1 << 10;
+
+pub(super) struct Budget {
+    medium: Lane,
+    large: Lane,
+    waiters: AtomicUsize,
+}
+
+struct Lane {
+    free: Arc<Semaphore>,
+    permits: usize,
+}
+
+/// A share of the in-flight budget, given back on drop. The default one is empty.
+#[derive(Default)]
+#[must_use = "the memory is reserved only while the lease is held"]
+pub struct Lease(Option<(OwnedSemaphorePermit, Link)>);
+
+impl Lane {
+    fn new(bytes: usize) -> Self {
+        let permits = (bytes / PERMIT_BYTES).max(1);
+        Self {
+            free: Arc::new(Semaphore::new(permits)),
+            permits,
+        }
+    }
+}
+
+impl Budget {
+    pub(super) fn new(bytes: usize) -> Self {
+        Self {
+            medium: Lane::new(bytes / 4),
+            large: Lane::new(bytes - bytes / 4),
+            waiters: AtomicUsize::new(0),
+        }
+    }
+
+    pub(super) fn reserved_bytes(&self) -> usize {
+        let taken = |lane: &Lane| lane.permits - lane.free.available_permits();
+        (taken(&self.medium) + taken(&self.large)) * PERMIT_BYTES
+    }
+
+    pub(super) fn has_waiters(&self) -> bool {
+        self.waiters.load(Relaxed) > 0
+    }
+
+    pub(super) fn try_reserve(&self, link: &Link, bytes: usize) -> Option<Lease> {
+        if bytes <= FREE_BYTES {
+            return Some(Lease::default());
+        }
+        let (lane, permits) = self.lane(bytes);
+        let permit = lane.try_acquire_many_owned(permits).ok()?;
+        Some(Lease::new(permit, link))
+    }
+
+    pub(super) async fn reserve(&self, link: &Link, bytes: usize) -> Lease {
+        struct Waiting<'a>(&'a AtomicUsize);
+        impl Drop for Waiting<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, Relaxed);
+            }
+        }
+
+        if let Some(lease) = self.try_reserve(link, bytes) {
+            return lease;
+        }
+        self.waiters.fetch_add(1, Relaxed);
+        let _waiting = Waiting(&self.waiters);
+        let (lane, permits) = self.lane(bytes);
+        let permit = lane.acquire_many_owned(permits).await;
+        Lease::new(permit.expect("lanes are never closed"), link)
+    }
+
+    /// A transfer larger than its lane takes all of it, and so runs alone rather than never.
+    fn lane(&self, bytes: usize) -> (Arc<Semaphore>, u32) {
+        let lane = if bytes <= MEDIUM_BYTES {
+            &self.medium
+        } else {
+            &self.large
+        };
+        let permits = bytes.div_ceil(PERMIT_BYTES).min(lane.permits);
+        (lane.free.clone(), permits as u32)
+    }
+}
+
+impl Lease {
+    fn new(permit: OwnedSemaphorePermit, link: &Link) -> Self {
+        link.leases().fetch_add(1, Relaxed);
+        Self(Some((permit, link.clone())))
+    }
+
+    /// Ties the lease to `bytes`: it lasts until they, and every slice of them, are dropped.
+    pub fn attach(self, bytes: Bytes) -> Bytes {
+        struct Leased {
+            bytes: Bytes,
+            _lease: Lease,
+        }
+        impl AsRef<[u8]> for Leased {
+            fn as_ref(&self) -> &[u8] {
+                &self.bytes
+            }
+        }
+
+        if self.0.is_none() {
+            return bytes;
+        }
+        Bytes::from_owner(Leased {
+            bytes,
+            _lease: self,
+        })
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Some((_, link)) = &self.0 {
+            link.leases().fetch_sub(1, Relaxed);
+        }
+    }
+}
