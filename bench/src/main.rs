@@ -1,3 +1,102 @@
-//! bench
+//! Benchmarks of Taproom beside its peers.
+//!
+//! Everything is measured from outside: the servers are real processes on loopback, the load is
+//! real requests, and CPU time and memory come from `/proc`, so this runs on Linux only. A wrong
+//! reply fails its suite. A missed target does not: it is a row that says so.
+//!
+//! `data` makes the documents, `servers` starts the processes, `load` sends requests and checks
+//! replies, `suites` holds the experiments, and `report` prints them.
 
-fn main() {}
+mod data;
+mod http;
+mod load;
+mod machine;
+mod options;
+mod process;
+mod report;
+mod servers;
+mod suites;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+
+use options::Options;
+use suites::Suite;
+
+/// Measures Taproom beside memcached, Redis, nginx and CouchDB, and prints Markdown tables.
+#[derive(Parser)]
+struct Arguments {
+    /// The suite to run
+    #[arg(value_name = "SUITE", value_parser = suites::parser())]
+    suites: &'static [Suite],
+    /// Also put each table between its markers in this page, such as docs/performance.md
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["rows", "scale"])]
+    page: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+fn main() -> ExitCode {
+    match run(&Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: &Arguments) -> Result<()> {
+    let options = &arguments.options;
+    let suites = arguments.suites;
+    let rows: Vec<_> = suites
+        .iter()
+        .flat_map(|suite| suite.rows)
+        .copied()
+        .collect();
+    for row in &options.rows {
+        ensure!(
+            rows.contains(&row.as_str()),
+            "no row {row:?}; choose from {}",
+            rows.join(", ")
+        );
+    }
+    ensure!(
+        options.taproom.is_file(),
+        "no server at {}; run `cargo build --release` or give --taproom",
+        options.taproom.display()
+    );
+
+    let publish = |name: &str, text: &str| {
+        println!("## {name}\n\n{text}");
+        let page = arguments.page.as_deref();
+        page.map_or(Ok(()), |page| report::fill_page(page, name, text))
+    };
+    publish("machine", &machine::describe(options)?)?;
+
+    let mut failed = Vec::new();
+    for suite in suites {
+        if !suite.rows.iter().any(|row| options.wants(row)) {
+            continue;
+        }
+        let started = Instant::now();
+        match (suite.run)(options) {
+            Ok(table) => publish(suite.name, &table.to_string())?,
+            Err(error) => {
+                eprintln!("{} failed: {error:#}", suite.name);
+                failed.push(suite.name);
+            }
+        }
+        eprintln!("{} took {:.0?}", suite.name, started.elapsed());
+    }
+    ensure!(
+        failed.is_empty(),
+        "these suites failed: {}",
+        failed.join(", ")
+    );
+    Ok(())
+}

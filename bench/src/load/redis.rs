@@ -1,0 +1,85 @@
+//! `MGET` and pipelined `SET` in Redis's protocol.
+
+use anyhow::{Context, Result, ensure};
+
+use super::Workload;
+use crate::data::Documents;
+use crate::data::plain::Plain;
+use crate::http::excerpt;
+
+const BATCH: usize = 100;
+
+pub struct Mget(pub Plain);
+
+pub struct Set(pub Plain);
+
+fn write_length(out: &mut Vec<u8>, kind: u8, length: usize) {
+    out.push(kind);
+    out.extend_from_slice(itoa::Buffer::new().format(length).as_bytes());
+    out.extend_from_slice(b"\r\n");
+}
+
+fn write_key(out: &mut Vec<u8>, documents: Plain, number: u32) {
+    write_length(out, b'$', documents.key_bytes());
+    documents.write_key(number, out);
+    out.extend_from_slice(b"\r\n");
+}
+
+impl Workload for Mget {
+    fn batch(&self) -> usize {
+        BATCH
+    }
+
+    fn write_request(&mut self, numbers: &[u32], out: &mut Vec<u8>) {
+        write_length(out, b'*', 1 + numbers.len());
+        out.extend_from_slice(b"$4\r\nMGET\r\n");
+        for &number in numbers {
+            write_key(out, self.0, number);
+        }
+    }
+
+    fn check_reply(&self, numbers: &[u32], received: &[u8]) -> Result<bool> {
+        let head = format!("*{}\r\n", numbers.len());
+        let length = format!("${}\r\n", self.0.bytes);
+        let value_bytes = length.len() + self.0.bytes + 2;
+        // An error or a missing key makes the reply short for ever, which the pool reports.
+        if received.len() < head.len() + numbers.len() * value_bytes {
+            return Ok(false);
+        }
+        let values = received
+            .strip_prefix(head.as_bytes())
+            .context("MGET gave no array")?;
+        for (&number, value) in numbers.iter().zip(values.chunks(value_bytes)) {
+            let body = &value[length.len()..][..self.0.bytes];
+            ensure!(
+                self.0.matches(number, body),
+                "wrong value: {}",
+                excerpt(value)
+            );
+        }
+        Ok(true)
+    }
+}
+
+impl Workload for Set {
+    fn batch(&self) -> usize {
+        BATCH
+    }
+
+    fn write_request(&mut self, numbers: &[u32], out: &mut Vec<u8>) {
+        for &number in numbers {
+            out.extend_from_slice(b"*3\r\n$3\r\nSET\r\n");
+            write_key(out, self.0, number);
+            write_length(out, b'$', self.0.bytes);
+            self.0.write_body(number, out);
+            out.extend_from_slice(b"\r\n");
+        }
+    }
+
+    fn check_reply(&self, numbers: &[u32], received: &[u8]) -> Result<bool> {
+        const OK: &[u8] = b"+OK\r\n";
+        let right = received.chunks(OK.len()).all(|reply| OK.starts_with(reply));
+        ensure!(right, "SET failed: {}", excerpt(received));
+        Ok(received.len() == numbers.len() * OK.len())
+    }
+}

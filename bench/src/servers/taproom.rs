@@ -1,0 +1,159 @@
+//! The Taproom binary.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::net::SocketAddr;
+use std::ops::Range;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::Design;
+use crate::data::Documents;
+use crate::http::Client;
+use crate::load::rest::Bulk;
+use crate::load::{Pool, Tally};
+use crate::machine;
+use crate::options::Options;
+use crate::process::Process;
+
+pub const MIB: u64 = 1 << 20;
+/// Longer than Taproom puts off its background work after the last write.
+pub const QUIET: Duration = Duration::from_secs(2);
+
+/// The most memory that the server may take: the quota, 100 MB, and 60 bytes a key.
+pub fn memory_budget_bytes(quota_mib: u64, keys: u32) -> u64 {
+    quota_mib * MIB + 100_000_000 + 60 * u64::from(keys)
+}
+
+/// How to start the server.
+#[derive(Clone, Copy, Default)]
+pub struct Launch<'a> {
+    pub core: Option<usize>,
+    pub arguments: &'a [&'a str],
+    /// The most that it may write.
+    pub disk_bytes: u64,
+}
+
+pub struct Taproom {
+    pub process: Process,
+    pub http: SocketAddr,
+    pub kv: SocketAddr,
+    command: Command,
+    folder: TempDir,
+}
+
+impl Taproom {
+    pub fn start(options: &Options, launch: Launch) -> Result<Self> {
+        // The server stops taking writes before the disk is quite full.
+        let folder = options.folder(launch.disk_bytes + 1024 * MIB)?;
+        let mut command = machine::command(&options.taproom, launch.core);
+        for (name, _) in std::env::vars_os() {
+            if name.as_encoded_bytes().starts_with(b"TAPROOM_") {
+                command.env_remove(name);
+            }
+        }
+        command.args(["serve", "--http", "127.0.0.1:0", "--kv", "127.0.0.1:0"]);
+        command.args([OsStr::new("--data"), folder.path().join("data").as_os_str()]);
+        command.args(launch.arguments);
+        let (process, http, kv) = spawn(&mut command, folder.path())?;
+        Ok(Self {
+            process,
+            http,
+            kv,
+            command,
+            folder,
+        })
+    }
+
+    /// Stops the server cleanly and starts it again. Gives the moment of the new launch.
+    pub fn restart(&mut self) -> Result<Instant> {
+        let status = self.process.terminate()?;
+        ensure!(
+            status.success(),
+            "SIGTERM gave {status}: {}",
+            self.process.output()
+        );
+        let launched = Instant::now();
+        (self.process, self.http, self.kv) = spawn(&mut self.command, self.folder.path())?;
+        Ok(launched)
+    }
+
+    pub fn client(&self) -> Result<Client> {
+        Client::connect(self.http, "")
+    }
+
+    pub fn create_bucket(&self, name: &str, quota_mib: u64, hot_types: &str) -> Result<()> {
+        let settings = json!({"name": name, "ramQuotaMB": quota_mib, "hotTypes": hot_types});
+        self.client()?
+            .send_json("POST", "/pools/default/buckets", &settings)
+            .map(drop)
+    }
+
+    pub fn load(
+        &self,
+        bucket: &str,
+        documents: impl Documents + Send + 'static,
+        numbers: Range<u32>,
+    ) -> Result<Tally> {
+        Pool::connect(self.http, 2, Bulk::new(bucket, documents), numbers)?.finish()
+    }
+
+    pub fn stats(&self, bucket: &str) -> Result<Stats> {
+        Ok(Stats(
+            self.client()?.get_json(&format!("/{bucket}/_stats"))?,
+        ))
+    }
+
+    pub fn design(&self, bucket: &str, name: &str) -> Design {
+        Design {
+            address: self.http,
+            headers: "",
+            path: format!("/{bucket}/_design/{name}"),
+        }
+    }
+
+    /// The size of the data folder, by the file system's count rather than the server's.
+    pub fn folder_bytes(&self) -> Result<u64> {
+        tree_bytes(&self.folder.path().join("data"))
+    }
+}
+
+/// A reply from `_stats`.
+pub struct Stats(Value);
+
+impl Stats {
+    /// The number at a path such as `items` or `types/beer/items`.
+    pub fn get(&self, path: &str) -> Result<u64> {
+        let number = self.0.pointer(&format!("/{path}")).and_then(Value::as_u64);
+        number.with_context(|| format!("no {path} in {}", self.0))
+    }
+}
+
+fn spawn(command: &mut Command, folder: &Path) -> Result<(Process, SocketAddr, SocketAddr)> {
+    let mut process = Process::spawn(command, &folder.join("output"))?;
+    let (http, kv) = process.wait_until(|process| {
+        let output = process.output();
+        let address = |label| output.split_once(label)?.1.split_once('\n')?.0.parse().ok();
+        Some((address("HTTP on http://")?, address("KV on couchbase://")?))
+    })?;
+    Ok((process, http, kv))
+}
+
+fn tree_bytes(folder: &Path) -> Result<u64> {
+    let mut total = 0;
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let metadata = entry.metadata()?;
+        total += if metadata.is_dir() {
+            tree_bytes(&entry.path())?
+        } else {
+            metadata.len()
+        };
+    }
+    Ok(total)
+}

@@ -1,0 +1,256 @@
+//! Resident reads and writes, beside the fastest server for each.
+//!
+//! Servers are pinned to one core and the load generator to another. The verdict is on CPU per
+//! document, which holds even where the generator, not the server, limits throughput.
+
+use std::fs;
+
+use anyhow::Result;
+
+use super::{BUCKET, Suite};
+use crate::data::beers::{self, Beers};
+use crate::data::plain::Plain;
+use crate::load::binary::{Binary, Operation};
+use crate::load::compare::{Cost, alternate};
+use crate::load::rest::{Get, Multiget, Replay};
+use crate::load::{CONNECTIONS, Pool, Workload, redis, uniform};
+use crate::machine::on_core;
+use crate::options::Options;
+use crate::report::chart::{self, Pair};
+use crate::report::{Table, count, percentiles, seconds, verdict};
+use crate::servers::peers::Peer;
+use crate::servers::taproom::{Launch, QUIET, Taproom};
+
+pub const SUITE: Suite = Suite {
+    name: "hot-path",
+    about: "CPU per document beside memcached, Redis and nginx",
+    rows: &[
+        "get",
+        "pipelined-get",
+        "rest-get",
+        "multiget",
+        "cached-view",
+        "set",
+    ],
+    run,
+};
+
+const DOCUMENTS: u32 = 100_000;
+const QUOTA_MIB: u64 = 256;
+const PIPELINE: usize = 100;
+
+/// A pinned Taproom whose bucket is wholly resident.
+pub struct Stage<'a> {
+    options: &'a Options,
+    pub taproom: Taproom,
+    pub documents: u32,
+}
+
+/// A peer, and the load for Taproom and for it.
+type Match = (Peer, Pool, Pool);
+
+fn run(options: &Options) -> Result<Table> {
+    let stage = Stage::new(options, &[])?;
+    let mut table = Table::new(&[
+        "Work",
+        "Server",
+        "CPU per document",
+        "Documents a second",
+        "p50 / p99 / p99.9",
+        "Peer's CPU / Taproom's",
+        "Target",
+        "Verdict",
+    ]);
+    let mut pairs = Vec::new();
+    for &row in SUITE.rows.iter().filter(|row| options.wants(row)) {
+        let (work, target, contest) = match row {
+            "get" => ("Binary get", 1.0, stage.binary_get(1)?),
+            "pipelined-get" => (
+                "Binary get, 100 pipelined",
+                2.0,
+                stage.binary_get(PIPELINE)?,
+            ),
+            "rest-get" => ("REST get", 0.8, stage.rest_get()?),
+            "multiget" => ("REST multiget of 100", 1.5, stage.multiget()?),
+            "cached-view" => ("Cached top-10 view", 0.75, stage.cached_view()?),
+            _ => ("Binary set, 100 pipelined", 1.0, stage.binary_set()?),
+        };
+        let peer = contest.0.name.clone();
+        let [ours, theirs] = stage.play(row, contest)?;
+        let ratio = theirs.cpu_seconds_each() / ours.cpu_seconds_each();
+        let judgement = [
+            &format!("{ratio:.2}"),
+            &format!("{target:.2}"),
+            verdict(ratio >= target),
+        ];
+        add_row(&mut table, [work, "Taproom"], &ours, judgement);
+        add_row(&mut table, ["", &peer], &theirs, [""; 3]);
+        let [taproom_seconds, peer_seconds] = [ours, theirs].map(|cost| cost.cpu_seconds_each());
+        pairs.push(Pair {
+            work,
+            peer,
+            taproom_seconds,
+            peer_seconds,
+        });
+    }
+    if let Some(path) = &options.chart {
+        fs::write(path, chart::draw(&pairs))?;
+    }
+    Ok(table)
+}
+
+fn add_row(table: &mut Table, [work, server]: [&str; 2], cost: &Cost, judgement: [&str; 3]) {
+    let (cpu, rate) = (
+        seconds(cost.cpu_seconds_each()),
+        count(cost.tally.per_second()),
+    );
+    let [ratio, target, verdict] = &judgement;
+    table.row(&[
+        &work,
+        &server,
+        &cpu,
+        &rate,
+        &percentiles(&cost.tally),
+        ratio,
+        target,
+        verdict,
+    ]);
+}
+
+/// Binary requests for Taproom's bucket.
+pub fn binary(operation: Operation, pipeline: usize) -> Binary {
+    Binary {
+        operation,
+        documents: Plain::SMALL,
+        pipeline,
+        bucket: Some(BUCKET),
+    }
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(options: &'a Options, arguments: &[&str]) -> Result<Self> {
+        let launch = Launch {
+            core: Some(options.server_core),
+            arguments,
+            disk_bytes: 4 << 30,
+        };
+        let taproom = Taproom::start(options, launch)?;
+        let documents = options.scaled(DOCUMENTS);
+        taproom.create_bucket(BUCKET, QUOTA_MIB, "")?;
+        taproom.load(BUCKET, Plain::SMALL, 0..documents)?;
+        taproom.process.settle(QUIET)?;
+        Ok(Self {
+            options,
+            taproom,
+            documents,
+        })
+    }
+
+    pub fn rest_pool(&self, workload: impl Workload + 'static) -> Result<Pool> {
+        Pool::connect(
+            self.taproom.http,
+            CONNECTIONS,
+            workload,
+            uniform(self.documents),
+        )
+    }
+
+    pub fn binary_pool(&self, workload: Binary) -> Result<Pool> {
+        Pool::connect(
+            self.taproom.kv,
+            CONNECTIONS,
+            workload,
+            uniform(self.documents),
+        )
+    }
+
+    fn play(&self, row: &str, (peer, ours, theirs): Match) -> Result<[Cost; 2]> {
+        let server = &self.taproom.process;
+        let contenders = [(server, ours), (&peer.process, theirs)];
+        let settle = (row == "set").then_some(QUIET);
+        server.profiled(self.options, row, || {
+            on_core(self.options.client_core, || {
+                alternate(self.options, contenders, settle)
+            })
+        })
+    }
+
+    /// Fills the peer by `writes`, and connects `workload` to it.
+    fn peer_pool(
+        &self,
+        peer: &Peer,
+        writes: impl Workload + 'static,
+        workload: impl Workload + 'static,
+    ) -> Result<Pool> {
+        Pool::connect(peer.address, 1, writes, 0..self.documents)?.finish()?;
+        Pool::connect(peer.address, CONNECTIONS, workload, uniform(self.documents))
+    }
+
+    fn binary_get(&self, pipeline: usize) -> Result<Match> {
+        let memcached = Peer::memcached(self.options)?;
+        let gets = binary(Operation::Get, pipeline);
+        let sets = Binary {
+            bucket: None,
+            ..binary(Operation::Set, PIPELINE)
+        };
+        let theirs = self.peer_pool(
+            &memcached,
+            sets,
+            Binary {
+                bucket: None,
+                ..gets
+            },
+        )?;
+        Ok((memcached, self.binary_pool(gets)?, theirs))
+    }
+
+    fn binary_set(&self) -> Result<Match> {
+        let redis = Peer::redis(self.options, true)?;
+        let theirs = self.peer_pool(&redis, redis::Set(Plain::SMALL), redis::Set(Plain::SMALL))?;
+        Ok((
+            redis,
+            self.binary_pool(binary(Operation::Set, PIPELINE))?,
+            theirs,
+        ))
+    }
+
+    fn multiget(&self) -> Result<Match> {
+        let redis = Peer::redis(self.options, false)?;
+        let theirs = self.peer_pool(&redis, redis::Set(Plain::SMALL), redis::Mget(Plain::SMALL))?;
+        Ok((
+            redis,
+            self.rest_pool(Multiget::new(BUCKET, Plain::SMALL))?,
+            theirs,
+        ))
+    }
+
+    fn rest_get(&self) -> Result<Match> {
+        let path = format!("/{BUCKET}/docs/{}", Plain::SMALL.key(0));
+        self.against_nginx(&path, self.rest_pool(Get::new(BUCKET, Plain::SMALL))?)
+    }
+
+    fn cached_view(&self) -> Result<Match> {
+        const TTL_S: u32 = 3600;
+        let beers = Beers {
+            count: self.documents,
+        };
+        self.taproom.create_bucket("beers", QUOTA_MIB, "")?;
+        self.taproom.load("beers", beers, 0..beers.count)?;
+        let design = self.taproom.design("beers", "beer");
+        design.build(&beers::design())?;
+        self.taproom.process.settle(QUIET)?;
+        let query = beers.top_ten();
+        let path = design.view(&format!("{}&cache_ttl={TTL_S}", query.path));
+        self.against_nginx(&path, design.pool(&[query], TTL_S)?)
+    }
+
+    /// nginx gets the same request, and returns Taproom's reply to it as a constant.
+    fn against_nginx(&self, path: &str, ours: Pool) -> Result<Match> {
+        let body = self.taproom.client()?.get(path)?;
+        let nginx = Peer::nginx(self.options, &body)?;
+        let mut replay = Replay::default();
+        replay.add(path, "", body);
+        let theirs = Pool::connect(nginx.address, CONNECTIONS, replay, uniform(1))?;
+        Ok((nginx, ours, theirs))
+    }
+}
