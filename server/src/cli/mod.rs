@@ -8,6 +8,7 @@ mod bucket;
 mod connection;
 mod documents;
 mod query;
+mod serve;
 mod terminal;
 
 use std::io::{self, Write as _};
@@ -34,6 +35,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the server
+    Serve(Box<serve::Args>),
     /// Print documents
     Get(Remote<documents::GetArgs>),
     /// Store a document from a file or standard input
@@ -84,6 +87,7 @@ pub fn main() -> ExitCode {
         .init();
 
     let outcome = match command {
+        Command::Serve(args) => serve::run(&args),
         Command::Get(remote) => remote.run(documents::get),
         Command::Put(remote) => remote.run(documents::put),
         Command::Query(remote) => remote.run(query::run),
