@@ -7,6 +7,8 @@
 mod bucket;
 mod connection;
 mod documents;
+mod export;
+mod load;
 mod query;
 mod serve;
 mod terminal;
@@ -37,6 +39,10 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(Box<serve::Args>),
+    /// Load JSON, CSV, a folder, an archive, a dump of another database, or a backup
+    Load(Box<Remote<load::Args>>),
+    /// Write a backup of a bucket, which `load` restores
+    Export(Remote<export::Args>),
     /// Print documents
     Get(Remote<documents::GetArgs>),
     /// Store a document from a file or standard input
@@ -88,6 +94,8 @@ pub fn main() -> ExitCode {
 
     let outcome = match command {
         Command::Serve(args) => serve::run(&args),
+        Command::Load(remote) => remote.run(load::run),
+        Command::Export(remote) => remote.run(export::run),
         Command::Get(remote) => remote.run(documents::get),
         Command::Put(remote) => remote.run(documents::put),
         Command::Query(remote) => remote.run(query::run),

@@ -4,6 +4,8 @@
 use std::fmt::Display;
 use std::io::{self, Write as _};
 
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
 /// `text` with control characters, and those that reverse the text's direction, escaped.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
@@ -22,4 +24,20 @@ pub fn printable(text: &str) -> String {
 /// Writes one line to standard error. If nobody is listening, the command carries on.
 pub fn say(message: impl Display) {
     writeln!(io::stderr(), "{}", printable(&message.to_string())).ok();
+}
+
+/// A bar that counts bytes, drawn only on a terminal and cleared when dropped.
+pub fn progress_bar(total_bytes: Option<u64>) -> ProgressBar {
+    let (bar, template) = match total_bytes {
+        Some(total) => (
+            ProgressBar::new(total),
+            "{wide_bar} {percent}% {eta} left {msg}",
+        ),
+        None => (
+            ProgressBar::no_length(),
+            "{spinner} {bytes} at {bytes_per_sec} {msg}",
+        ),
+    };
+    let style = ProgressStyle::with_template(template).expect("the templates are valid");
+    bar.with_style(style).with_finish(ProgressFinish::AndClear)
 }
