@@ -1,0 +1,152 @@
+//! Turns the frame of a document command into what the store is asked to do.
+
+use bytes::Bytes;
+use taproom_store::{Action, Expiry, Put, PutMode, Write};
+
+use super::edit::{Change, Counter, Edit};
+use super::frame::{Fields, Header, Options, Parts};
+use super::opcode::Opcode;
+use super::read::Read;
+use super::status::{Failure, Status};
+use super::subdoc::{Lookups, Mutations};
+
+/// An expiry up to 30 days counts from now, and a larger one from the Unix epoch.
+const LONGEST_RELATIVE_EXPIRY_S: u32 = 30 * 24 * 3600;
+/// The expiry with which a counter command asks not to create the document.
+const DO_NOT_CREATE: u32 = u32::MAX;
+/// Snappy and extended attributes, which HELLO never grants in a body, and undefined bits.
+const FOREIGN_DATATYPES: u8 = !0x01;
+
+pub enum Command {
+    Read(Read),
+    /// Joins the writes around it in one batch.
+    Write(Write),
+    /// A touch or a lock. The store answers with the document, so these are never batched: a
+    /// thousand of them could hold a thousand large bodies.
+    Hold(Write),
+    Edit(Edit),
+}
+
+pub fn expiry(seconds: u32) -> Expiry {
+    if seconds <= LONGEST_RELATIVE_EXPIRY_S {
+        Expiry::After(seconds)
+    } else {
+        Expiry::At(seconds)
+    }
+}
+
+/// One document command's frame, with the bytes that it is a part of.
+pub struct Request<'a> {
+    pub opcode: Opcode,
+    pub header: Header,
+    pub parts: Parts<'a>,
+    pub owner: &'a Bytes,
+}
+
+impl Request<'_> {
+    #[inline]
+    pub fn decode(&self) -> Result<Command, Failure> {
+        let options = self.parts.options()?;
+        if self.header.datatype & FOREIGN_DATATYPES != 0 {
+            return Err(Failure::unsupported(
+                "compressed values and extended attributes are not supported",
+            ));
+        }
+        match (self.opcode, self.parts.extras, self.parts.value) {
+            (Opcode::Get | Opcode::GetWithKey, [], []) => Ok(Command::Read(Read::Document)),
+            (Opcode::GetMeta, [] | [1], []) => Ok(Command::Read(Read::Meta {
+                with_datatype: false,
+            })),
+            (Opcode::GetMeta, [2], []) => Ok(Command::Read(Read::Meta {
+                with_datatype: true,
+            })),
+            (Opcode::LookupPaths, extras, _) => Ok(Command::Read(Read::Paths(Lookups::parse(
+                extras,
+                self.parts.value,
+            )?))),
+            (Opcode::MutatePaths, extras, _) => {
+                let mutations = Mutations::parse(extras, &self.value(), options.keep_expiry)?;
+                Ok(self.edit(options, Change::Paths(mutations)))
+            }
+            _ => self.decode_write(options).ok_or_else(|| {
+                Failure::new(
+                    Status::Invalid,
+                    format!(
+                        "the extras, value or CAS do not fit the {:?} command",
+                        self.opcode
+                    ),
+                )
+            }),
+        }
+    }
+
+    fn decode_write(&self, options: Options) -> Option<Command> {
+        let mut extras = Fields(self.parts.extras);
+        let has_value = !self.parts.value.is_empty();
+        let has_cas = self.header.cas != 0;
+        let write = |action| Write {
+            key: self.key(),
+            action,
+            cas: self.cas(),
+            durability: options.durability,
+        };
+        let mut put = |mode| {
+            let (flags, expiry) = (extras.u32()?, expiry(extras.u32()?));
+            let put = Put {
+                body: self.value(),
+                flags,
+                expiry,
+                keep_expiry: options.keep_expiry,
+                mode,
+                require_json: false,
+            };
+            Some(Command::Write(write(Action::Put(put))))
+        };
+        let command = match self.opcode {
+            Opcode::Set => put(PutMode::Upsert)?,
+            Opcode::Add if !has_cas => put(PutMode::Insert)?,
+            Opcode::Replace => put(PutMode::Replace)?,
+            Opcode::Append => self.edit(options, Change::Append(self.value())),
+            Opcode::Prepend => self.edit(options, Change::Prepend(self.value())),
+            _ if has_value => return None,
+            Opcode::Delete => Command::Write(write(Action::Delete)),
+            Opcode::Unlock if has_cas => Command::Write(write(Action::Unlock)),
+            Opcode::GetAndLock => Command::Hold(write(Action::Lock(extras.u32()?))),
+            Opcode::Touch | Opcode::GetAndTouch | Opcode::GetAndTouchWithKey => {
+                Command::Hold(write(Action::Touch(expiry(extras.u32()?))))
+            }
+            Opcode::Increment | Opcode::Decrement => {
+                let (delta, initial, seconds) = (extras.u64()?, extras.u64()?, extras.u32()?);
+                let counter = Counter {
+                    delta,
+                    counts_up: self.opcode == Opcode::Increment,
+                    if_absent: (seconds != DO_NOT_CREATE).then_some((initial, expiry(seconds))),
+                };
+                self.edit(options, Change::Count(counter))
+            }
+            _ => return None,
+        };
+        extras.0.is_empty().then_some(command)
+    }
+
+    fn edit(&self, options: Options, change: Change) -> Command {
+        Command::Edit(Edit {
+            key: self.key(),
+            cas: self.cas(),
+            durability: options.durability,
+            change,
+        })
+    }
+
+    pub fn key(&self) -> Bytes {
+        self.owner.slice_ref(self.parts.key)
+    }
+
+    fn value(&self) -> Bytes {
+        self.owner.slice_ref(self.parts.value)
+    }
+
+    fn cas(&self) -> Option<u64> {
+        (self.header.cas != 0).then_some(self.header.cas)
+    }
+}

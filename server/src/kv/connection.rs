@@ -1,0 +1,390 @@
+//! One connection's loop: read what has arrived, answer all of it, write once.
+
+use std::future::poll_fn;
+use std::io;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use taproom_store::MAX_DOCUMENT_BYTES;
+use tokio::io::AsyncWriteExt;
+
+use super::batch::Batch;
+use super::command::{Command, Request};
+use super::features::Feature;
+use super::frame::{Frames, Header, Parts};
+use super::input::{Arrived, Input};
+use super::jobs::{Job, Jobs};
+use super::opcode::{Control, Opcode};
+use super::output::{Output, ReplyTo};
+use super::session::Session;
+use super::status::{Failure, Status};
+use super::{control, read};
+use crate::access::Right;
+use crate::insight::{Operation, Run, Timer};
+use crate::net::{self, FREE_BYTES, Phase, Stream};
+use crate::node::Node;
+
+/// The largest document, with room for its key, extras and paths.
+const MAX_FRAME_BYTES: usize = MAX_DOCUMENT_BYTES + FREE_BYTES;
+/// How many pipelined reads have their documents brought into the CPU's cache together.
+const PREFETCH_FRAMES: usize = 16;
+
+/// Why the loop ends.
+enum End {
+    /// What has been asked is still answered.
+    Finished,
+    /// The client has gone, so work not yet begun is dropped.
+    Lost,
+}
+
+impl From<io::Error> for End {
+    fn from(_: io::Error) -> Self {
+        Self::Lost
+    }
+}
+
+/// The reads answered on the spot since the last report.
+struct Reads<'a> {
+    timer: Timer,
+    run: Run,
+    first_key: &'a [u8],
+}
+
+pub struct Connection {
+    stream: Stream,
+    session: Session,
+    input: Input,
+    output: Output,
+    batch: Batch,
+    jobs: Jobs,
+}
+
+impl Connection {
+    pub fn new(node: Arc<Node>, connection: net::Connection) -> Self {
+        Self {
+            stream: connection.stream,
+            session: Session::new(node, connection.link),
+            input: Input::new(),
+            output: Output::default(),
+            batch: Batch::default(),
+            jobs: Jobs::default(),
+        }
+    }
+
+    pub async fn run(mut self) {
+        if matches!(self.serve().await, Err(End::Finished)) && self.settle().await.is_ok() {
+            // Nothing is left to do if the client has gone meanwhile.
+            let _ = self.stream.shutdown().await;
+        }
+    }
+
+    async fn serve(&mut self) -> Result<std::convert::Infallible, End> {
+        loop {
+            match self.input.take() {
+                Arrived::Frames(frames) => self.answer(&frames).await?,
+                Arrived::Large(header) => Box::pin(self.receive_large(header)).await?,
+                Arrived::Garbage => return Err(End::Finished),
+                Arrived::TooLittle => {
+                    self.send().await?;
+                    self.session.enter(if self.input.is_empty() {
+                        Phase::Parked
+                    } else {
+                        Phase::Body
+                    });
+                    let woken = poll_fn(|cx| self.poll_wait(cx)).await;
+                    self.session.enter(Phase::Working);
+                    woken?;
+                }
+            }
+        }
+    }
+
+    /// Waits for more input or a finished job.
+    fn poll_wait(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), End>> {
+        if self.session.has_ended() || (self.input.is_empty() && self.session.link.is_draining()) {
+            return Poll::Ready(Err(End::Finished));
+        }
+        if !self.jobs.is_empty() && self.jobs.poll_collect(&mut self.output, cx)?.is_ready() {
+            return Poll::Ready(Ok(()));
+        }
+        self.input
+            .poll_fill(&mut self.stream, cx)
+            .map(|read| match read? {
+                0 if self.session.link.is_draining() => Err(End::Finished),
+                0 => Err(End::Lost),
+                _ => Ok(()),
+            })
+    }
+
+    async fn answer(&mut self, owner: &Bytes) -> Result<(), End> {
+        let mut reads = None;
+        let mut frames = Frames(owner);
+        let mut count = 0;
+        while let Some((header, body)) = frames.next() {
+            if self.session.has_ended() {
+                return Err(End::Finished);
+            }
+            if count % PREFETCH_FRAMES == 0 {
+                self.prefetch(&frames);
+            }
+            count += 1;
+            let to = ReplyTo::new(&header, self.session.features);
+            match (Parts::split(&header, body), to.opcode) {
+                (Some(parts), Opcode::Control(control)) => {
+                    self.report(&mut reads);
+                    Box::pin(self.control(control, to, parts)).await?;
+                }
+                (Some(parts), opcode) => {
+                    let request = Request {
+                        opcode,
+                        header,
+                        parts,
+                        owner,
+                    };
+                    self.document_command(to, request, &mut reads).await?;
+                }
+                (None, _) => {
+                    self.commit().await?;
+                    self.output.fail(
+                        to,
+                        &Failure::invalid("the key and extras are longer than the body"),
+                    );
+                }
+            }
+            if self.output.is_full() {
+                self.report(&mut reads);
+                self.send().await?;
+            }
+        }
+        self.report(&mut reads);
+        if !self.batch.is_empty() {
+            self.commit().await?;
+        }
+        Ok(())
+    }
+
+    async fn document_command<'a>(
+        &mut self,
+        to: ReplyTo,
+        request: Request<'a>,
+        reads: &mut Option<Reads<'a>>,
+    ) -> io::Result<()> {
+        if self.session.scope().is_none() {
+            self.session.select_default().await;
+        }
+        let (key, right) = (request.parts.key, to.opcode.right());
+        let command = self.session.authorize(right).and_then(|_| request.decode());
+        let ends_batch = !self.batch.is_empty() && !matches!(command, Ok(Command::Write(_)));
+        if ends_batch || self.jobs.is_writing(key) {
+            self.report(reads);
+            self.catch_up(key).await?;
+        }
+        if right == Right::Read && reads.is_none() {
+            *reads = Some(Reads {
+                timer: Timer::start(),
+                run: Run::default(),
+                first_key: key,
+            });
+            self.output.last_failure = Status::Success;
+        }
+        match (self.start(to, &request, command), reads.as_mut()) {
+            (Some(job), _) => {
+                self.report(reads);
+                if right == Right::Read && !to.features.has(Feature::OutOfOrder) {
+                    // The replies so far need not wait for the disk with this one.
+                    self.send().await?;
+                }
+                self.launch(job).await?;
+            }
+            (None, Some(reads)) if right == Right::Read => reads.run.add(Operation::Get),
+            (None, _) => {}
+        }
+        if to.opcode == Opcode::LookupPaths {
+            // Skimming a run of documents is work enough to take turns over.
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(())
+    }
+
+    /// Answers a command, adds it to the batch, or returns the job that will answer it.
+    #[inline]
+    fn start(
+        &mut self,
+        to: ReplyTo,
+        request: &Request<'_>,
+        command: Result<Command, Failure>,
+    ) -> Option<Job> {
+        let started = command.and_then(|command| {
+            let scope = self.session.authorize(to.opcode.right())?;
+            Ok(match command {
+                Command::Read(read) => read.start(scope, to, request, &mut self.output),
+                Command::Write(write) => {
+                    self.batch.push(to, write);
+                    None
+                }
+                Command::Hold(write) => Some(read::hold(Arc::clone(scope), to, write)),
+                Command::Edit(edit) => Some(edit.into_job(Arc::clone(scope), to)),
+            })
+        });
+        started.unwrap_or_else(|failure| {
+            self.output.fail(to, &failure);
+            None
+        })
+    }
+
+    /// Overlaps the cache misses of the reads that come next.
+    fn prefetch(&self, ahead: &Frames<'_>) {
+        if let (Some(scope), false) = (self.session.scope(), ahead.0.is_empty()) {
+            let reads = ahead
+                .clone()
+                .take(PREFETCH_FRAMES)
+                .take_while(|(header, _)| Opcode::parse(header.opcode).0.right() == Right::Read);
+            scope.bucket().prefetch(
+                reads.filter_map(|(header, body)| Some(Parts::split(&header, body)?.key)),
+            );
+        }
+    }
+
+    fn report(&self, reads: &mut Option<Reads<'_>>) {
+        if let (Some(mut reads), Some(scope)) = (reads.take(), self.session.scope()) {
+            scope.record(
+                reads.timer,
+                &mut reads.run,
+                reads.first_key,
+                self.output.last_failure,
+            );
+        }
+    }
+
+    async fn control(
+        &mut self,
+        control: Control,
+        to: ReplyTo,
+        parts: Parts<'_>,
+    ) -> Result<(), End> {
+        self.commit().await?;
+        // NOOP tells a client that its quiet commands are done. The SDKs' polling must not wait.
+        if control != Control::ClusterConfig && !self.jobs.is_empty() {
+            self.settle().await?;
+        }
+        if matches!(
+            control,
+            Control::Stats | Control::Flush | Control::ObserveSeqno
+        ) {
+            self.session.select_default().await;
+        }
+        if let Err(failure) =
+            control::answer(&mut self.session, control, to, parts, &mut self.output).await
+        {
+            self.output.fail(to, &failure);
+        }
+        if control == Control::Quit {
+            Err(End::Finished)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Takes memory for a large frame only if it is a write that the user may make. Any other is
+    /// refused and skipped, which keeps the connection usable.
+    async fn receive_large(&mut self, header: Header) -> Result<(), End> {
+        let to = ReplyTo::new(&header, self.session.features);
+        let bytes = header.frame_bytes();
+        self.session.select_default().await;
+        let refusal = match self.session.authorize(to.opcode.right()) {
+            Err(failure) => Some(failure),
+            Ok(_) if bytes > MAX_FRAME_BYTES => Some(Failure::new(
+                Status::TooLarge,
+                format!("a document has at most {MAX_DOCUMENT_BYTES} bytes"),
+            )),
+            Ok(_) if to.opcode.right() == Right::Read => {
+                Some(Failure::invalid("the request is too long for its command"))
+            }
+            Ok(_) => None,
+        };
+        if let Some(failure) = refusal {
+            self.output.fail(to, &failure);
+            self.send().await?;
+            self.session.enter(Phase::Body);
+            self.input.skip(&mut self.stream, &header).await?;
+            self.session.enter(Phase::Working);
+            return Ok(());
+        }
+        self.send().await?;
+        let lease = if let Some(lease) = self.session.link.try_reserve(bytes) {
+            lease
+        } else {
+            // This connection's jobs may hold the very memory that it is about to wait for.
+            self.settle().await?;
+            self.session.link.reserve(bytes).await
+        };
+        self.session.enter(Phase::Body);
+        let frame = lease.attach(self.input.read_large(&mut self.stream, &header).await?);
+        self.session.enter(Phase::Working);
+        self.answer(&frame).await
+    }
+
+    /// Lets the writes that came before a command on `key` go first.
+    async fn catch_up(&mut self, key: &[u8]) -> io::Result<()> {
+        self.commit().await?;
+        while self.jobs.is_writing(key) {
+            self.collect().await?;
+        }
+        Ok(())
+    }
+
+    async fn commit(&mut self) -> io::Result<()> {
+        match self
+            .session
+            .scope()
+            .and_then(|scope| self.batch.take(scope))
+        {
+            Some(job) => self.launch(job).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn launch(&mut self, job: Job) -> io::Result<()> {
+        if self.session.features.has(Feature::OutOfOrder) {
+            while self.jobs.is_full() {
+                self.collect().await?;
+            }
+            self.jobs.spawn(job);
+        } else {
+            self.output.append(job.replies.await);
+        }
+        if self.output.is_full() {
+            self.send().await
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Waits for a job. What is ready goes out first, so that it does not wait too.
+    async fn collect(&mut self) -> io::Result<()> {
+        self.send().await?;
+        poll_fn(|cx| self.jobs.poll_collect(&mut self.output, cx)).await?;
+        if self.output.is_full() {
+            self.send().await
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Answers everything that has been started.
+    async fn settle(&mut self) -> io::Result<()> {
+        while !self.jobs.is_empty() {
+            self.collect().await?;
+        }
+        self.send().await
+    }
+
+    async fn send(&mut self) -> io::Result<()> {
+        if self.output.is_empty() {
+            Ok(())
+        } else {
+            self.output.send(&mut self.stream).await
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Commands that make a document's new version from its old one. The store runs them atomically,
+//! after its own checks of CAS and locks.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use taproom_store::{Action, Document, Durability, Error, Expiry, Put};
+
+use super::jobs::Job;
+use super::output::{Head, Output, ReplyTo};
+use super::scope::Scope;
+use super::status::{Failure, Status};
+use super::subdoc::Mutations;
+use crate::insight::Operation;
+
+pub struct Edit {
+    pub key: Bytes,
+    pub cas: Option<u64>,
+    pub durability: Durability,
+    pub change: Change,
+}
+
+pub enum Change {
+    Count(Counter),
+    Append(Bytes),
+    Prepend(Bytes),
+    Paths(Mutations),
+}
+
+/// A counter is a document that holds an unsigned 64-bit number in decimal.
+pub struct Counter {
+    pub delta: u64,
+    pub counts_up: bool,
+    /// The first value and the expiry, if the counter may be created.
+    pub if_absent: Option<(u64, Expiry)>,
+}
+
+/// What to write, and the value to reply with.
+pub type Edited = (Action, Vec<u8>);
+
+/// Why nothing was written.
+#[derive(Debug)]
+pub enum Refusal {
+    Document(Failure),
+    /// The sub-document mutation at this index failed.
+    Path(u8, Status),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Document(error.into())
+    }
+}
+
+impl From<Status> for Refusal {
+    fn from(status: Status) -> Self {
+        Self::Document(status.into())
+    }
+}
+
+impl Edit {
+    pub fn into_job(self, scope: Arc<Scope>, to: ReplyTo) -> Job {
+        let Self {
+            key,
+            cas,
+            durability,
+            change,
+        } = self;
+        Job::single(
+            Arc::clone(&scope),
+            Operation::Patch,
+            key.clone(),
+            async move {
+                let result = scope
+                    .bucket()
+                    .edit(key, cas, durability, move |old| change.apply(old))
+                    .await;
+                let mut output = Output::default();
+                match result {
+                    Ok((written, value)) => {
+                        output.mutated(to, scope.vbucket_uuid, &written.meta, &value)
+                    }
+                    Err(Refusal::Document(failure)) => output.fail(to, &failure),
+                    Err(Refusal::Path(index, status)) => {
+                        let [high, low] = status.to_bytes();
+                        output.reply(
+                            to,
+                            Head {
+                                status: Status::SomePathFailed,
+                                ..Head::default()
+                            },
+                            &[index, high, low],
+                        );
+                    }
+                }
+                output
+            },
+        )
+    }
+}
+
+impl Change {
+    pub fn apply(&self, old: Option<&Document>) -> Result<Edited, Refusal> {
+        let joined =
+            |old, front: &[u8], back: &[u8]| (successor(old, [front, back].concat()), Vec::new());
+        match (self, old) {
+            (Self::Count(counter), _) => Ok(counter.apply(old)?),
+            (Self::Paths(mutations), _) => mutations.apply(old),
+            (Self::Append(tail), Some(old)) => Ok(joined(old, &old.body, tail)),
+            (Self::Prepend(head), Some(old)) => Ok(joined(old, head, &old.body)),
+            (Self::Append(_) | Self::Prepend(_), None) => Err(Status::NotStored.into()),
+        }
+    }
+}
+
+impl Counter {
+    fn apply(&self, old: Option<&Document>) -> Result<Edited, Status> {
+        let Some(old) = old else {
+            let (initial, expiry) = self.if_absent.ok_or(Status::NotFound)?;
+            let put = Put {
+                body: initial.to_string().into(),
+                expiry,
+                ..Put::default()
+            };
+            return Ok((Action::Put(put), initial.to_be_bytes().into()));
+        };
+        // `echo 5 | taproom put` leaves a line break, and is JSON's 5 all the same.
+        let text = str::from_utf8(old.body.trim_ascii()).map_err(|_| Status::NotACounter)?;
+        let count: u64 = text.parse().map_err(|_| Status::NotACounter)?;
+        let count = if self.counts_up {
+            count.wrapping_add(self.delta)
+        } else {
+            count.saturating_sub(self.delta)
+        };
+        Ok((
+            successor(old, count.to_string().into()),
+            count.to_be_bytes().into(),
+        ))
+    }
+}
+
+/// A new body with the old flags and expiry.
+fn successor(old: &Document, body: Vec<u8>) -> Action {
+    Action::Put(Put {
+        body: body.into(),
+        flags: old.meta.flags,
+        keep_expiry: true,
+        ..Put::default()
+    })
+}

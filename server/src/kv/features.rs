@@ -1,0 +1,49 @@
+//! What a client and the server agree on in HELLO.
+
+/// The features that change how the server answers.
+#[derive(Clone, Copy, Debug)]
+#[repr(u16)]
+pub enum Feature {
+    MutationTokens = 0x04,
+    ExtendedErrors = 0x07,
+    Json = 0x0b,
+    OutOfOrder = 0x0e,
+}
+
+/// Granted too, and in force whether asked for or not: TCP no-delay, attribute paths, selecting a
+/// bucket, framing extras, durability, keeping the expiry, and `$document`.
+const ALWAYS_ON: [u16; 7] = [0x03, 0x06, 0x08, 0x10, 0x11, 0x14, 0x15];
+const OPTIONAL: [Feature; 4] = [
+    Feature::MutationTokens,
+    Feature::ExtendedErrors,
+    Feature::Json,
+    Feature::OutOfOrder,
+];
+
+/// A set of granted features. The default is a plain memcached client, which sends no HELLO.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Features(Option<u32>);
+
+impl Features {
+    /// Grants what it can of a list of 16-bit codes, and returns the list to answer with.
+    pub fn negotiate(asked: &[[u8; 2]]) -> (Self, Vec<u8>) {
+        let (mut bits, mut granted) = (0, Vec::new());
+        for code in asked.iter().copied().map(u16::from_be_bytes) {
+            let is_known =
+                ALWAYS_ON.contains(&code) || OPTIONAL.iter().any(|known| *known as u16 == code);
+            if is_known && bits & (1 << code) == 0 {
+                bits |= 1 << code;
+                granted.extend(code.to_be_bytes());
+            }
+        }
+        (Self(Some(bits)), granted)
+    }
+
+    pub fn has(self, feature: Feature) -> bool {
+        self.0.is_some_and(|bits| bits & (1 << feature as u16) != 0)
+    }
+
+    pub fn is_plain_memcached(self) -> bool {
+        self.0.is_none()
+    }
+}

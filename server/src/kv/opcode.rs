@@ -1,0 +1,116 @@
+//! The commands, by their byte on the wire.
+
+use crate::access::Right;
+
+/// A command. memcached's quiet variants share their loud one's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Opcode {
+    Get,
+    GetWithKey,
+    GetMeta,
+    LookupPaths,
+    Set,
+    Add,
+    Replace,
+    Delete,
+    Increment,
+    Decrement,
+    Append,
+    Prepend,
+    Touch,
+    GetAndTouch,
+    GetAndTouchWithKey,
+    GetAndLock,
+    Unlock,
+    MutatePaths,
+    Control(Control),
+}
+
+/// The commands that name no document.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Control {
+    Hello,
+    ListMechanisms,
+    StartLogin,
+    ContinueLogin,
+    ErrorMap,
+    SelectBucket,
+    ClusterConfig,
+    ObserveSeqno,
+    Noop,
+    Version,
+    Stats,
+    Flush,
+    Quit,
+    Unknown,
+}
+
+impl Opcode {
+    /// The command, and whether its usual outcome goes unanswered.
+    #[inline]
+    pub fn parse(byte: u8) -> (Self, bool) {
+        let opcode = match byte {
+            0x00 | 0x09 => Self::Get,
+            0x0c | 0x0d => Self::GetWithKey,
+            0x01 | 0x11 => Self::Set,
+            0x02 | 0x12 => Self::Add,
+            0x03 | 0x13 => Self::Replace,
+            0x04 | 0x14 => Self::Delete,
+            0x05 | 0x15 => Self::Increment,
+            0x06 | 0x16 => Self::Decrement,
+            0x0e | 0x19 => Self::Append,
+            0x0f | 0x1a => Self::Prepend,
+            0x1c => Self::Touch,
+            0x1d | 0x1e => Self::GetAndTouch,
+            0x23 | 0x24 => Self::GetAndTouchWithKey,
+            0x94 => Self::GetAndLock,
+            0x95 => Self::Unlock,
+            0xa0 => Self::GetMeta,
+            0xd0 => Self::LookupPaths,
+            0xd1 => Self::MutatePaths,
+            _ => Self::Control(Control::parse(byte)),
+        };
+        (
+            opcode,
+            matches!(byte, 0x09 | 0x0d | 0x11..=0x1a | 0x1e | 0x24),
+        )
+    }
+
+    /// The right that a document command needs.
+    pub fn right(self) -> Right {
+        match self {
+            Self::Get | Self::GetWithKey | Self::GetMeta | Self::LookupPaths => Right::Read,
+            _ => Right::Write,
+        }
+    }
+
+    /// Whether the quiet variant keeps quiet about a miss, rather than about success.
+    pub fn returns_document(self) -> bool {
+        matches!(self, Self::Get | Self::GetAndTouch) || self.returns_key()
+    }
+
+    pub fn returns_key(self) -> bool {
+        matches!(self, Self::GetWithKey | Self::GetAndTouchWithKey)
+    }
+}
+
+impl Control {
+    fn parse(byte: u8) -> Self {
+        match byte {
+            0x07 | 0x17 => Self::Quit,
+            0x08 | 0x18 => Self::Flush,
+            0x0a => Self::Noop,
+            0x0b => Self::Version,
+            0x10 => Self::Stats,
+            0x1f => Self::Hello,
+            0x20 => Self::ListMechanisms,
+            0x21 => Self::StartLogin,
+            0x22 => Self::ContinueLogin,
+            0x89 => Self::SelectBucket,
+            0x91 => Self::ObserveSeqno,
+            0xb5 => Self::ClusterConfig,
+            0xfe => Self::ErrorMap,
+            _ => Self::Unknown,
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! Commands that return a document, its metadata or parts of it.
+//!
+//! A small resident document is answered at once, copied from the RAM tier into the reply buffer.
+//! Anything else becomes a job, which holds a large body only together with its share of the
+//! in-flight budget.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use taproom_store::{Document, DocumentRef, Fetch, Lookup, Meta, Write};
+
+use super::command::Request;
+use super::jobs::Job;
+use super::opcode::Opcode;
+use super::output::{Head, Output, ReplyTo};
+use super::scope::Scope;
+use super::status::{Failure, Status};
+use super::subdoc::Lookups;
+use crate::insight::Operation;
+use crate::net::FREE_BYTES;
+
+/// Paths in a larger document are looked up on the blocking pool.
+const INLINE_SKIM_BYTES: usize = 16 << 10;
+
+pub enum Read {
+    Document,
+    Meta { with_datatype: bool },
+    Paths(Lookups),
+}
+
+/// Where a job gets its document.
+enum Source {
+    Ram(Document),
+    Disk(Fetch),
+}
+
+impl Read {
+    /// Answers into `output` if that needs no wait, and otherwise returns the job that will.
+    #[inline]
+    pub fn start(
+        self,
+        scope: &Arc<Scope>,
+        to: ReplyTo,
+        request: &Request<'_>,
+        output: &mut Output,
+    ) -> Option<Job> {
+        let key = request.parts.key;
+        let found = scope.bucket().lookup(key, |document| {
+            self.answer_in_place(to, key, document, output)
+        });
+        let source = match found {
+            Ok(Lookup::Resident(None)) => return None,
+            Ok(Lookup::Resident(Some(document))) => match &self {
+                Self::Paths(paths) if document.body.len() <= INLINE_SKIM_BYTES => {
+                    paths.answer(to, scope.vbucket_uuid, &document, output);
+                    return None;
+                }
+                _ => Source::Ram(document),
+            },
+            Ok(Lookup::OnDisk(fetch)) => Source::Disk(fetch),
+            Ok(Lookup::Absent) => {
+                fail(output, to, key, &Status::NotFound.into());
+                return None;
+            }
+            Err(error) => {
+                fail(output, to, key, &error.into());
+                return None;
+            }
+        };
+        Some(self.into_job(Arc::clone(scope), to, request.key(), source))
+    }
+
+    /// Runs under a shard's lock, so it only copies. What needs more gets the document back.
+    #[inline]
+    fn answer_in_place(
+        &self,
+        to: ReplyTo,
+        key: &[u8],
+        document: DocumentRef<'_>,
+        output: &mut Output,
+    ) -> Option<Document> {
+        match *self {
+            Self::Document if document.body.len() <= FREE_BYTES => {
+                let flags = document.meta.flags.to_be_bytes();
+                output.reply(
+                    to,
+                    document_head(to, key, &document.meta, &flags),
+                    document.body,
+                );
+            }
+            Self::Meta { with_datatype } => answer_meta(output, to, &document.meta, with_datatype),
+            _ => return Some(document.to_document()),
+        }
+        None
+    }
+
+    fn into_job(self, scope: Arc<Scope>, to: ReplyTo, key: Bytes, source: Source) -> Job {
+        Job::single(
+            Arc::clone(&scope),
+            Operation::Get,
+            key.clone(),
+            async move {
+                self.finish(&scope, to, &key, source)
+                    .await
+                    .unwrap_or_else(|failure| failed(to, &key, &failure))
+            },
+        )
+    }
+
+    async fn finish(
+        self,
+        scope: &Scope,
+        to: ReplyTo,
+        key: &[u8],
+        source: Source,
+    ) -> Result<Output, Failure> {
+        let document = match source {
+            Source::Ram(document) => document,
+            Source::Disk(fetch) => fetch.run().await?.ok_or(Status::NotFound)?,
+        };
+        let mut output = Output::default();
+        match self {
+            Self::Meta { with_datatype } => {
+                answer_meta(&mut output, to, &document.meta, with_datatype)
+            }
+            Self::Document => {
+                answer_document(&mut output, to, key, leased(scope, key, document).await?)
+            }
+            Self::Paths(paths) => {
+                let (document, uuid) = (leased(scope, key, document).await?, scope.vbucket_uuid);
+                let skim = tokio::task::spawn_blocking(move || {
+                    paths.answer(to, uuid, &document, &mut output);
+                    output
+                });
+                return Ok(skim.await?);
+            }
+        }
+        Ok(output)
+    }
+}
+
+/// Touches or locks a document, and returns it unless the command is a bare touch.
+pub fn hold(scope: Arc<Scope>, to: ReplyTo, write: Write) -> Job {
+    let key = write.key.clone();
+    Job::single(
+        Arc::clone(&scope),
+        Operation::Patch,
+        key.clone(),
+        async move {
+            finish_hold(&scope, to, &key, write)
+                .await
+                .unwrap_or_else(|failure| failed(to, &key, &failure))
+        },
+    )
+}
+
+async fn finish_hold(
+    scope: &Scope,
+    to: ReplyTo,
+    key: &[u8],
+    write: Write,
+) -> Result<Output, Failure> {
+    let written = scope.bucket().write(write).await?;
+    let mut output = Output::default();
+    if to.opcode == Opcode::Touch {
+        output.reply(
+            to,
+            Head {
+                cas: written.meta.cas,
+                ..Head::default()
+            },
+            &[],
+        );
+        return Ok(output);
+    }
+    let document = Document {
+        meta: written.meta,
+        body: written.body.unwrap_or_default(),
+    };
+    let mut document = leased(scope, key, document).await?;
+    if document.meta.seqno == written.meta.seqno {
+        // A second read hides the CAS of the lock that was just taken.
+        document.meta.cas = written.meta.cas;
+    }
+    answer_document(&mut output, to, key, document);
+    Ok(output)
+}
+
+/// Ties a document to its share of the budget. If that means waiting, it lets go of the document
+/// meanwhile and reads it again.
+async fn leased(scope: &Scope, key: &[u8], mut document: Document) -> Result<Document, Failure> {
+    let lease = loop {
+        let bytes = document.body.len();
+        if let Some(lease) = scope.link.try_reserve(bytes) {
+            break lease;
+        }
+        drop(document);
+        let lease = scope.link.reserve(bytes).await;
+        document = scope.bucket().get(key).await?.ok_or(Status::NotFound)?;
+        if document.body.len() <= bytes {
+            break lease;
+        }
+    };
+    Ok(Document {
+        meta: document.meta,
+        body: lease.attach(document.body),
+    })
+}
+
+#[inline]
+fn document_head<'a>(to: ReplyTo, key: &'a [u8], meta: &Meta, flags: &'a [u8; 4]) -> Head<'a> {
+    let key = if to.opcode.returns_key() { key } else { &[] };
+    Head {
+        status: Status::Success,
+        cas: meta.cas,
+        is_json: meta.is_json,
+        extras: flags,
+        key,
+    }
+}
+
+fn answer_document(output: &mut Output, to: ReplyTo, key: &[u8], document: Document) {
+    let flags = document.meta.flags.to_be_bytes();
+    output.reply_in_pieces(
+        to,
+        document_head(to, key, &document.meta, &flags),
+        vec![document.body],
+    );
+}
+
+/// Extras: u32 deleted, u32 flags, u32 expiry, u64 revision, and on request u8 datatype.
+fn answer_meta(output: &mut Output, to: ReplyTo, meta: &Meta, with_datatype: bool) {
+    let mut extras = [0; 21];
+    extras[4..8].copy_from_slice(&meta.flags.to_be_bytes());
+    extras[8..12].copy_from_slice(&meta.expiry.to_be_bytes());
+    extras[12..20].copy_from_slice(&meta.revision.to_be_bytes());
+    extras[20] = meta.is_json.into();
+    let extras = &extras[..20 + usize::from(with_datatype)];
+    output.reply(
+        to,
+        Head {
+            cas: meta.cas,
+            extras,
+            ..Head::default()
+        },
+        &[],
+    );
+}
+
+fn fail(output: &mut Output, to: ReplyTo, key: &[u8], failure: &Failure) {
+    if failure.status == Status::NotFound && to.opcode.returns_key() {
+        output.reply(
+            to,
+            Head {
+                status: Status::NotFound,
+                key,
+                ..Head::default()
+            },
+            &[],
+        );
+    } else {
+        output.fail(to, failure);
+    }
+}
+
+fn failed(to: ReplyTo, key: &[u8], failure: &Failure) -> Output {
+    let mut output = Output::default();
+    fail(&mut output, to, key, failure);
+    output
+}

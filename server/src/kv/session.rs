@@ -1,0 +1,174 @@
+//! Who a connection is, which bucket it has selected, and what it may do there.
+//!
+//! [`Session::authorize`] is the only way to a bucket's documents.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use super::features::Features;
+use super::sasl::Exchange;
+use super::scope::Scope;
+use super::status::{Failure, Status};
+use crate::access::{Right, User};
+use crate::net::{Link, Phase};
+use crate::node::Node;
+
+pub struct Session {
+    pub node: Arc<Node>,
+    pub link: Link,
+    pub features: Features,
+    /// A login that awaits the client's next message.
+    pub exchange: Option<Box<Exchange>>,
+    user: Option<Arc<User>>,
+    selected: Option<Selected>,
+}
+
+struct Selected {
+    scope: Arc<Scope>,
+    /// The user's right in this bucket, worked out again when the user is edited.
+    right: Option<Right>,
+    /// Wakes the connection's task when the bucket is dropped. It is polled only once, since that
+    /// task never changes and each poll takes a lock that all connections share.
+    _closing: Pin<Box<dyn Future<Output = ()> + Send + Sync>>,
+}
+
+impl Session {
+    pub fn new(node: Arc<Node>, link: Link) -> Self {
+        // memcached clients log in only if they are given a password.
+        let is_open = node.config.memcached_bucket.is_some() && !node.access.has_password();
+        let user = is_open.then(|| Arc::clone(node.access.administrator()));
+        Self {
+            node,
+            link,
+            features: Features::default(),
+            exchange: None,
+            user,
+            selected: None,
+        }
+    }
+
+    /// Until the login succeeds the phase stays `Head`, whose timeout then covers all of it.
+    #[inline]
+    pub fn enter(&self, phase: Phase) {
+        if self.user.is_some() {
+            self.link.enter(phase);
+        }
+    }
+
+    pub fn log_out(&mut self) {
+        self.enter(Phase::Head);
+        (self.user, self.selected, self.exchange) = (None, None, None);
+    }
+
+    /// Fails if the password has changed since the exchange began.
+    pub fn log_in(&mut self, user: &User) -> bool {
+        self.user = self.node.access.renew(user);
+        self.enter(Phase::Working);
+        self.user.is_some()
+    }
+
+    /// Whether the connection must close: its bucket is dropped, or its user is deleted or has a
+    /// new password. The SDKs then connect again, and find out which.
+    #[inline]
+    pub fn has_ended(&mut self) -> bool {
+        if let Some(user) = self.user.as_ref().filter(|user| !user.is_current()) {
+            let Some(user) = self.node.access.renew(user) else {
+                return true;
+            };
+            if let Some(selected) = &mut self.selected {
+                selected.right = user.right(selected.scope.hosted.name());
+            }
+            self.user = Some(user);
+        }
+        self.scope().is_some_and(|scope| scope.bucket().is_closed())
+    }
+
+    pub fn user(&self) -> Result<&User, Failure> {
+        self.user.as_deref().ok_or_else(|| {
+            let reason = match self.node.config.memcached_bucket {
+                None if self.features.is_plain_memcached() => {
+                    "log in and select a bucket, or start the server with --memcached-bucket"
+                }
+                _ => "log in first",
+            };
+            Failure::new(Status::NoAccess, reason)
+        })
+    }
+
+    /// The selected bucket, whatever the user may do there.
+    #[inline]
+    pub fn scope(&self) -> Option<&Arc<Scope>> {
+        self.selected.as_ref().map(|selected| &selected.scope)
+    }
+
+    #[inline]
+    pub fn authorize(&self, needed: Right) -> Result<&Arc<Scope>, Failure> {
+        match &self.selected {
+            Some(selected) if selected.right >= Some(needed) => Ok(&selected.scope),
+            _ => Err(self.refusal(needed)),
+        }
+    }
+
+    #[cold]
+    fn refusal(&self, needed: Right) -> Failure {
+        let user = match self.user() {
+            Ok(user) => user.name(),
+            Err(failure) => return failure,
+        };
+        match (self.scope(), self.default_bucket()) {
+            (Some(scope), _) => {
+                let verb = if needed == Right::Write {
+                    "write to"
+                } else {
+                    "read"
+                };
+                Failure::new(
+                    Status::NoAccess,
+                    format!("{user:?} may not {verb} bucket {:?}", scope.hosted.name()),
+                )
+            }
+            (None, Some(name)) => Failure::new(Status::NoBucket, no_such_bucket(name)),
+            (None, None) => Failure::new(Status::NoBucket, "select a bucket first"),
+        }
+    }
+
+    /// Gives the same answer for a bucket that is absent and one that the user may not read.
+    pub async fn select(&mut self, name: &str) -> Result<(), Failure> {
+        let right = self.user()?.right(name);
+        let hosted = self.node.bucket(name).filter(|_| right.is_some());
+        let hosted = hosted.ok_or_else(|| Failure::new(Status::NoAccess, no_such_bucket(name)))?;
+        let bucket = Arc::clone(&hosted.store);
+        let mut closing = Box::pin(async move { bucket.closed().await });
+        let _ = poll_fn(|cx| Poll::Ready(closing.as_mut().poll(cx))).await;
+        let scope = Arc::new(Scope::new(hosted, self.link.clone()));
+        self.selected = Some(Selected {
+            scope,
+            right,
+            _closing: closing,
+        });
+        Ok(())
+    }
+
+    /// Selects `--memcached-bucket` for a client that has no other. If that fails, so will the
+    /// command that needed it.
+    pub async fn select_default(&mut self) {
+        if let Some(name) = self.default_bucket().filter(|_| self.selected.is_none()) {
+            let name = name.to_owned();
+            let _ = self.select(&name).await;
+        }
+    }
+
+    fn default_bucket(&self) -> Option<&str> {
+        self.node
+            .config
+            .memcached_bucket
+            .as_deref()
+            .filter(|_| self.features.is_plain_memcached())
+    }
+}
+
+fn no_such_bucket(name: &str) -> String {
+    format!("there is no bucket named {name:?} that this user may read")
+}

@@ -1,0 +1,138 @@
+//! Reading paths. Each spec is u8 operation, u8 path flags, u16 path length, path; and each is
+//! answered with u16 status, u32 length, value.
+
+use bytes::Bytes;
+use serde_json::json;
+use taproom_store::{Document, json};
+
+use super::path::{self, Step};
+use super::{ACCESS_DELETED, ATTRIBUTE, no_attributes, parse_specs, unknown_operation};
+use crate::kv::output::{Head, Output, ReplyTo};
+use crate::kv::status::{Failure, Status};
+
+const DOCUMENT_ATTRIBUTE: &str = "$document";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Operation {
+    WholeDocument,
+    Get,
+    Exists,
+    Count,
+}
+
+struct Spec {
+    operation: Operation,
+    is_attribute: bool,
+    /// A bad path fails its own spec only.
+    steps: Result<Vec<Step>, Status>,
+}
+
+pub struct Lookups(Vec<Spec>);
+
+impl Lookups {
+    pub fn parse(extras: &[u8], value: &[u8]) -> Result<Self, Failure> {
+        if !matches!(extras, [] | [0 | ACCESS_DELETED]) {
+            return Err(Failure::unsupported(
+                "these document flags are not supported in a look-up",
+            ));
+        }
+        let specs = parse_specs(value, |fields| {
+            let (opcode, flags, path_bytes) = (fields.u8()?, fields.u8()?, fields.u16()?);
+            Some(Spec::new(opcode, flags, fields.bytes(path_bytes.into())?))
+        });
+        specs.map(Self)
+    }
+
+    pub fn results(
+        &self,
+        vbucket_uuid: u64,
+        document: &Document,
+    ) -> impl Iterator<Item = Result<Bytes, Status>> {
+        self.0
+            .iter()
+            .map(move |spec| spec.run(vbucket_uuid, document))
+    }
+
+    pub fn answer(&self, to: ReplyTo, vbucket_uuid: u64, document: &Document, output: &mut Output) {
+        let mut head = Head {
+            cas: document.meta.cas,
+            ..Head::default()
+        };
+        let mut pieces = Vec::with_capacity(2 * self.0.len());
+        for result in self.results(vbucket_uuid, document) {
+            let (status, value) = match result {
+                Ok(value) => (Status::Success, value),
+                Err(status) => {
+                    head.status = Status::SomePathFailed;
+                    (status, Bytes::new())
+                }
+            };
+            let prefix = [&status.to_bytes()[..], &(value.len() as u32).to_be_bytes()].concat();
+            pieces.extend([prefix.into(), value]);
+        }
+        output.reply_in_pieces(to, head, pieces);
+    }
+}
+
+impl Spec {
+    fn new(opcode: u8, flags: u8, path: &[u8]) -> Result<Self, Failure> {
+        let operation = match opcode {
+            0x00 => Operation::WholeDocument,
+            0xc5 => Operation::Get,
+            0xc6 => Operation::Exists,
+            0xd2 => Operation::Count,
+            _ => return Err(unknown_operation(opcode)),
+        };
+        let is_attribute = flags & ATTRIBUTE != 0;
+        let attribute = path.split(|byte| matches!(byte, b'.' | b'[')).next();
+        if is_attribute && attribute != Some(DOCUMENT_ATTRIBUTE.as_bytes()) {
+            return Err(no_attributes());
+        }
+        let steps = match (operation, path) {
+            (Operation::WholeDocument, [_, ..]) | (Operation::Get | Operation::Exists, []) => {
+                Err(Status::PathInvalid)
+            }
+            _ => path::parse(path),
+        };
+        Ok(Self {
+            operation,
+            is_attribute,
+            steps,
+        })
+    }
+
+    fn run(&self, vbucket_uuid: u64, document: &Document) -> Result<Bytes, Status> {
+        let steps = self.steps.as_ref().map_err(|status| *status)?;
+        let text = match self.operation {
+            Operation::WholeDocument => return Ok(document.body.clone()),
+            _ if self.is_attribute => &attributes(vbucket_uuid, document),
+            _ if document.meta.is_json => &document.body,
+            _ => return Err(Status::NotJson),
+        };
+        let value = path::find(text, steps)?;
+        Ok(match (self.operation, value.first()) {
+            (Operation::Exists, _) => Bytes::new(),
+            (Operation::Count, Some(b'{')) => json::members(value).count().to_string().into(),
+            (Operation::Count, Some(b'[')) => json::elements(value).count().to_string().into(),
+            (Operation::Count, _) => return Err(Status::PathMismatch),
+            _ => text.slice_ref(value),
+        })
+    }
+}
+
+/// The metadata as a JSON object. This is the only way an SDK can read an expiry.
+fn attributes(vbucket_uuid: u64, Document { meta, body }: &Document) -> Bytes {
+    let hex = |number: u64| format!("{number:#018x}");
+    let attributes = json!({ DOCUMENT_ATTRIBUTE: {
+        "CAS": hex(meta.cas),
+        "vbucket_uuid": hex(vbucket_uuid),
+        "seqno": hex(meta.seqno),
+        "revid": meta.revision.to_string(),
+        "exptime": meta.expiry,
+        "flags": meta.flags,
+        "value_bytes": body.len(),
+        "datatype": [if meta.is_json { "json" } else { "raw" }],
+        "deleted": false,
+    }});
+    attributes.to_string().into()
+}

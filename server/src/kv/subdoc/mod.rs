@@ -1,0 +1,57 @@
+//! Sub-document commands, which read and change parts of a JSON document by path.
+//!
+//! Both work on the stored text. A look-up answers with slices of it and a mutation splices it, so
+//! member order, spacing, escapes and long numbers outside the edit stay as they were written.
+
+mod lookups;
+mod mutations;
+mod path;
+mod splice;
+#[cfg(test)]
+mod tests;
+
+pub use lookups::Lookups;
+pub use mutations::Mutations;
+
+use super::frame::Fields;
+use super::status::{Failure, Status};
+
+const MAX_SPECS: usize = 16;
+/// The path flag that names an extended attribute.
+const ATTRIBUTE: u8 = 0x04;
+/// The document flag that lets a command see a tombstone's attributes. There are none to see.
+const ACCESS_DELETED: u8 = 0x04;
+
+/// Cuts a command's value into its specs. `spec` returns `None` where the value ends too soon.
+fn parse_specs<T>(
+    value: &[u8],
+    mut spec: impl FnMut(&mut Fields<'_>) -> Option<Result<T, Failure>>,
+) -> Result<Vec<T>, Failure> {
+    let (mut fields, mut specs) = (Fields(value), Vec::new());
+    loop {
+        specs.push(
+            spec(&mut fields)
+                .ok_or_else(|| Failure::invalid("a sub-document spec is cut short"))??,
+        );
+        if fields.0.is_empty() {
+            return Ok(specs);
+        }
+        if specs.len() == MAX_SPECS {
+            return Err(Failure::new(
+                Status::InvalidCombination,
+                format!("a command has at most {MAX_SPECS} paths"),
+            ));
+        }
+    }
+}
+
+fn no_attributes() -> Failure {
+    Failure::unsupported("Taproom has no extended attributes but $document, and so no transactions")
+}
+
+fn unknown_operation(opcode: u8) -> Failure {
+    Failure::new(
+        Status::InvalidCombination,
+        format!("sub-document operation {opcode:#04x} does not belong in this command"),
+    )
+}
