@@ -1,0 +1,145 @@
+// The parts of the server's replies that the console reads. `/openapi.json` describes them in full.
+
+export interface Bucket {
+  name: string;
+  quota: { rawRAM: number };
+  hotTypes: string;
+  typeField: string;
+  maxTTL?: number;
+  durabilityMinLevel: string;
+  controllers?: { flush?: string };
+}
+
+export interface Stats {
+  items: number;
+  resident_items: number;
+  ram_quota_bytes: number;
+  ram_used_bytes: number;
+  ram_hits: number;
+  disk_reads: number;
+  disk_bytes: number;
+  index_ram_bytes: number;
+  types: Record<string, { items: number; resident_items: number; hot: boolean }>;
+}
+
+export interface Second {
+  t: number;
+  reads: number;
+  writes: number;
+  queries: number;
+  throttled: number;
+  p50_ms: number | null;
+  p99_ms: number | null;
+}
+
+export interface Activity {
+  series: Second[];
+  shards: number[];
+}
+
+export interface Finding {
+  severity: "problem" | "hint";
+  summary: string;
+  advice: string;
+}
+
+/** `key_base64` is present when the key is not UTF-8, and `key` is then only a likeness. */
+export interface Keyed {
+  key: string;
+  key_base64?: string;
+}
+
+export interface HotKey extends Keyed {
+  count: number;
+  error: number;
+  bytes: number;
+  misses: number;
+  throttled: number;
+}
+
+export interface HotKeys {
+  window_s: number;
+  reads: HotKey[];
+  writes: HotKey[];
+  views: HotKey[];
+}
+
+export interface BigKeys {
+  scanning: boolean;
+  documents: (Keyed & { bytes: number; collection: { path: string; items: number } | null })[];
+  view_keys: { view: string; key: unknown; rows: number; bytes: number }[];
+}
+
+export interface Listing extends Keyed {
+  expires?: number;
+}
+
+export interface Alarm extends Keyed {
+  kind: string;
+  bucket: string;
+  timestamp: number;
+  active: boolean;
+  cleared: number | null;
+  summary: string;
+  advice: string;
+}
+
+export interface Trace {
+  timestamp: number;
+  cause: "slow" | "sampled";
+  protocol: string;
+  operation: string;
+  key: string | null;
+  client: string;
+  status: number;
+  total_ms: number;
+  stages_ms: Record<string, number>;
+}
+
+export interface View {
+  map: string;
+  reduce?: string;
+  cache_ttl?: number;
+}
+
+export interface Design {
+  views?: Record<string, View>;
+}
+
+export interface Failure {
+  id: string;
+  reason: string;
+}
+
+export interface ViewInfo {
+  rows: number;
+  engine: string;
+  engine_reason?: string | null;
+  failed_docs: number;
+  failures: Failure[];
+  error?: string | null;
+}
+
+export interface DesignInfo {
+  pending_docs: number;
+  views: Record<string, ViewInfo>;
+}
+
+export interface Row {
+  id?: string;
+  key: unknown;
+  value: unknown;
+}
+
+export interface QueryResult {
+  total_rows?: number;
+  rows: Row[];
+  next?: string;
+}
+
+export interface Trial {
+  engine: string;
+  documents: number;
+  rows: Row[];
+  errors: Failure[];
+}

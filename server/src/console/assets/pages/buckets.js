@@ -1,0 +1,128 @@
+// The front page: each bucket's quota, residency and load, and the ways to make one.
+
+import { BUCKETS, get, listBuckets, path, send } from "../lib/api.js";
+import { h, patch } from "../lib/dom.js";
+import { bytes, compact, count, percent, plural } from "../lib/format.js";
+import { go, href, poll } from "../lib/router.js";
+import { operations, sparkline } from "../ui/charts.js";
+import { ask, button, field, toast } from "../ui/forms.js";
+import { icon } from "../ui/icons.js";
+import { card, empty, meter, stat } from "../ui/widgets.js";
+import { residency } from "./overview.js";
+import { quotaFields } from "./settings.js";
+
+/** @import { Activity, Stats } from "../lib/replies.js" */
+
+const SAMPLE = "beer-sample";
+const TYPES_SHOWN = 4;
+
+/** @type {import("../lib/router.js").Page} */
+export async function buckets({ signal }) {
+  const page = h("div", { class: "stack" });
+  await poll(signal, 2000, async () => {
+    const names = (await listBuckets()).map(({ name }) => name);
+    const cards = await Promise.all(names.map((name) => bucketCard(name, signal)));
+    const actions = names.length > 0 && [
+      !names.includes(SAMPLE) && sampleButton(),
+      createButton("primary"),
+    ];
+    patch(
+      page,
+      h(
+        "header",
+        { class: "page-head" },
+        h("h1", {}, "Buckets"),
+        h("div", { class: "actions" }, actions),
+      ),
+      names.length > 0 ? h("div", { class: "bucket-cards" }, cards) : welcome(),
+    );
+  });
+  return page;
+}
+
+function welcome() {
+  const explanation =
+    "A bucket holds documents and their views, within a RAM quota. To look around first, load the sample: " +
+    "generated breweries, beers and reviews, with four views.";
+  return h(
+    "section",
+    { class: "card welcome" },
+    empty("bucket", "No buckets yet", explanation, sampleButton("primary"), createButton()),
+    h("footer", {}, "Have data of your own?", h("code", {}, "taproom load FILE --bucket NAME")),
+  );
+}
+
+/**
+ * @param {string} bucket
+ * @param {AbortSignal} signal
+ */
+async function bucketCard(bucket, signal) {
+  /** @type {[Stats, Activity]} */
+  const [stats, { series }] = await Promise.all([
+    get(path`${bucket}/_stats`, { signal }),
+    get(path`${bucket}/_activity`, { signal }),
+  ]);
+  const latest = series.at(-1);
+  const { ram_used_bytes: used, ram_quota_bytes: quota } = stats;
+  return card(
+    {
+      title: h("a", { href: href("overview", { bucket }) }, bucket),
+      note: `${plural(stats.items, "document")}, ${bytes(stats.disk_bytes)} on disk`,
+      actions: [
+        h("a", { class: "button small", href: href("documents", { bucket }) }, "Documents"),
+        h("a", { class: "button small", href: href("views", { bucket }) }, "Views"),
+      ],
+    },
+    h(
+      "dl",
+      { class: "stats" },
+      stat(
+        "RAM",
+        bytes(used),
+        h("span", {}, `of ${bytes(quota)}`),
+        meter("RAM quota used", used, quota),
+      ),
+      stat(
+        "Resident",
+        percent(stats.resident_items, stats.items),
+        h("span", {}, `${count(stats.resident_items)} in RAM`),
+      ),
+      stat("Operations", `${compact(latest ? operations(latest) : 0)}/s`, sparkline(series)),
+    ),
+    stats.items > 0 && residency(stats, TYPES_SHOWN),
+  );
+}
+
+/** @param {string} [style] */
+function sampleButton(style) {
+  const load = async () => {
+    await send("POST", "sampleBuckets/install", { json: [SAMPLE] });
+    toast("Loaded the sample.");
+    go(href("overview", { bucket: SAMPLE }));
+  };
+  return button("Load the beer sample", load, { class: style, "data-for": "sample" });
+}
+
+/** @param {string} [style] */
+function createButton(style) {
+  const create = () =>
+    ask("New bucket", {
+      verb: "Create",
+      fields: [
+        field(
+          "Name",
+          { name: "name", required: true, maxlength: 100 },
+          "Letters, digits and . _ - %",
+        ),
+        ...quotaFields(256, ""),
+      ],
+      async submit(values) {
+        await send("POST", BUCKETS, { json: values });
+        go(href("overview", { bucket: values.name }));
+      },
+    });
+  return button([icon("plus"), "New bucket"], () => void create(), {
+    class: style,
+    "data-for": "create",
+  });
+}

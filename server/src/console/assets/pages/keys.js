@@ -1,0 +1,281 @@
+// Hot keys and big keys, and the lists that block a key or exempt it from rate limits.
+
+import { get, path, send } from "../lib/api.js";
+import { h, patch } from "../lib/dom.js";
+import { bytes, count } from "../lib/format.js";
+import { href, latest, poll } from "../lib/router.js";
+import { snippet } from "../ui/code.js";
+import { ask, button, field, labelled, select, toast } from "../ui/forms.js";
+import { badge, card, empty, keyLink, meter, moment, table } from "../ui/widgets.js";
+
+/** @import { BigKeys, HotKey, HotKeys, Keyed, Listing } from "../lib/replies.js" */
+/** @import { Column } from "../ui/widgets.js" */
+/** @typedef {{bucket: string, blocked: Listing[], refresh: () => unknown}} Blocking */
+
+const HOT_KEYS_SHOWN = 10;
+
+/** @type {[seconds: string, label: string][]} */
+const DURATIONS = [
+  ["60", "1 minute"],
+  ["600", "10 minutes"],
+  ["3600", "1 hour"],
+  ["86400", "1 day"],
+  ["", "Until I remove it"],
+];
+
+const LISTS = {
+  blocked: {
+    verb: "Block",
+    undo: "Unblock",
+    effect: "Every read and write of this key will be refused, on both protocols.",
+    seconds: "600",
+  },
+  allowed: {
+    verb: "Allow",
+    undo: "Remove",
+    effect: "The per-key rate limits will not apply to this key.",
+    seconds: "",
+  },
+};
+
+/** @type {import("../lib/router.js").Page} */
+export async function keys({ bucket, signal }) {
+  const page = h("div", { class: "stack" });
+  const read = async () => {
+    const routes = ["_hotkeys", "_bigkeys", "_blocked", "_allowed"];
+    /** @type {[HotKeys, BigKeys, {blocked: Listing[]}, {allowed: Listing[]}]} */
+    const [hot, big, { blocked }, { allowed }] = /** @type {any} */ (
+      await Promise.all(routes.map((route) => get(path`${bucket}/${route}`, { signal })))
+    );
+    const blocking = { bucket, blocked, refresh };
+    const span = `the last ${count(hot.window_s)} seconds`;
+    patch(
+      page,
+      card(
+        {
+          title: "Hottest reads",
+          note: `Over ${span}. Counts are estimates, within the margin shown.`,
+        },
+        hotKeys(blocking, hot.reads, "read"),
+      ),
+      h(
+        "div",
+        { class: "columns" },
+        card(
+          { title: "Hottest writes", note: `Over ${span}` },
+          hotKeys(blocking, hot.writes, "written"),
+        ),
+        card({ title: "Hottest view queries", note: `Over ${span}` }, hotQueries(hot.views)),
+        card(
+          { title: "Big documents", actions: big.scanning && badge("scanning", "warn") },
+          bigDocuments(bucket, big.documents),
+        ),
+        card({ title: "Big view keys" }, bigViewKeys(bucket, big.view_keys)),
+        listCard(bucket, "blocked", blocked, refresh),
+        listCard(bucket, "allowed", allowed, refresh),
+      ),
+    );
+  };
+  const refresh = latest(read, console.warn);
+  await poll(signal, 2000, read);
+  return page;
+}
+
+/**
+ * @param {Blocking} blocking
+ * @param {HotKey[]} rows
+ * @param {"read" | "written"} verb
+ */
+function hotKeys(blocking, rows, verb) {
+  if (rows.length === 0)
+    return empty(
+      "flame",
+      `No keys ${verb} lately`,
+      `The most ${verb} keys appear here as traffic arrives.`,
+    );
+  /** @type {Column<HotKey>[]} */
+  const details = [
+    [
+      "Share",
+      (row) =>
+        h("div", { class: "share" }, meter("Against the hottest key", row.count, rows[0].count)),
+    ],
+    ["Bytes", (row) => bytes(row.bytes), "number"],
+    ["Misses", (row) => count(row.misses), "number"],
+    ["Throttled", (row) => count(row.throttled), "number"],
+  ];
+  return table(rows.slice(0, HOT_KEYS_SHOWN), [
+    ["Key", ({ key }) => keyLink(blocking.bucket, key), "wide"],
+    ["Count", estimate, "number"],
+    ...(verb === "read" ? details : []),
+    ["", (row) => blockButton(blocking, row), "tight"],
+  ]);
+}
+
+/** @param {HotKey} row */
+function estimate(row) {
+  return [count(row.count), row.error > 0 && h("small", {}, ` ±${count(row.error)}`)];
+}
+
+/** @param {HotKey[]} rows */
+function hotQueries(rows) {
+  if (rows.length === 0)
+    return empty(
+      "flame",
+      "No queries lately",
+      "A query that is repeated often may be worth caching.",
+    );
+  return table(rows.slice(0, HOT_KEYS_SHOWN), [
+    ["Query", ({ key }) => h("code", {}, key), "wide"],
+    ["Count", estimate, "number"],
+    ["Uncached", ({ misses }) => count(misses), "number"],
+  ]);
+}
+
+/**
+ * @param {string} bucket
+ * @param {BigKeys["documents"]} rows
+ */
+function bigDocuments(bucket, rows) {
+  if (rows.length === 0)
+    return empty(
+      "check",
+      "No big documents",
+      "None is over the size, or holds a collection over the length, given in Settings.",
+    );
+  return table(rows, [
+    ["Key", ({ key }) => keyLink(bucket, key), "wide"],
+    ["Size", (row) => bytes(row.bytes), "number"],
+    [
+      "Largest collection",
+      ({ collection }) =>
+        collection && [
+          `${count(collection.items)} in `,
+          h("code", {}, collection.path || "the document"),
+        ],
+    ],
+  ]);
+}
+
+/**
+ * @param {string} bucket
+ * @param {BigKeys["view_keys"]} rows
+ */
+function bigViewKeys(bucket, rows) {
+  if (rows.length === 0)
+    return empty(
+      "check",
+      "No big view keys",
+      "No key of a view has gathered more rows or bytes than Settings allow.",
+    );
+  const viewLink = (/** @type {BigKeys["view_keys"][0]} */ { view, key }) => {
+    const [design, ...name] = view.split("/");
+    return h(
+      "a",
+      {
+        class: "key",
+        href: href("views", { bucket, design, view: name.join("/"), key: JSON.stringify(key) }),
+      },
+      view,
+    );
+  };
+  return table(rows, [
+    ["View", viewLink],
+    ["Key", ({ key }) => snippet(key)],
+    ["Rows", (row) => count(row.rows), "number"],
+    ["Size", (row) => bytes(row.bytes), "number"],
+  ]);
+}
+
+/**
+ * @param {string} bucket
+ * @param {keyof typeof LISTS} list
+ * @param {Listing[]} rows
+ * @param {() => unknown} refresh
+ */
+function listCard(bucket, list, rows, refresh) {
+  const { verb } = LISTS[list];
+  const add = button(`${verb} a key`, () => void askToList(bucket, list, null, refresh), {
+    class: "small",
+    "data-for": list,
+  });
+  const note =
+    list === "blocked" ? "Refused until the block ends" : "Exempt from the per-key rate limits";
+  const listed = table(rows, [
+    ["Key", ({ key }) => h("code", {}, key), "wide"],
+    ["Ends", ({ expires }) => (expires ? moment(expires) : "Never"), "tight"],
+    ["", (row) => unlistButton(bucket, list, row, refresh), "tight"],
+  ]);
+  const title = list === "blocked" ? "Blocked keys" : "Allowed keys";
+  return card(
+    { title, note, actions: add },
+    rows.length > 0 ? listed : h("p", { class: "padded note" }, `No key is ${list}.`),
+  );
+}
+
+/**
+ * Blocks the key, or unblocks it if it is blocked.
+ * @param {Blocking} blocking
+ * @param {Keyed} keyed
+ */
+export function blockButton({ bucket, blocked, refresh }, keyed) {
+  if (blocked.some(({ key, key_base64 }) => key === keyed.key && key_base64 === keyed.key_base64)) {
+    return unlistButton(bucket, "blocked", keyed, refresh);
+  }
+  return keyButton("Block", bucket, keyed, () => void askToList(bucket, "blocked", keyed, refresh));
+}
+
+/**
+ * @param {string} bucket
+ * @param {keyof typeof LISTS} list
+ * @param {Keyed} keyed
+ * @param {() => unknown} refresh
+ */
+function unlistButton(bucket, list, keyed, refresh) {
+  return keyButton(LISTS[list].undo, bucket, keyed, async () => {
+    await send("DELETE", path`${bucket}/_${list}/${keyed}`);
+    toast(`The key is no longer ${list}.`);
+    await refresh();
+  });
+}
+
+/**
+ * @param {string} label
+ * @param {string} bucket
+ * @param {Keyed} keyed
+ * @param {() => unknown} action
+ */
+function keyButton(label, bucket, { key, key_base64 }, action) {
+  const target = JSON.stringify([label, bucket, key, key_base64]);
+  return button(label, action, {
+    class: "small",
+    "aria-label": `${label} ${key}`,
+    "data-for": target,
+  });
+}
+
+/**
+ * @param {string} bucket
+ * @param {keyof typeof LISTS} list
+ * @param {Keyed | null} keyed Null to have it typed in.
+ * @param {() => unknown} refresh
+ */
+function askToList(bucket, list, keyed, refresh) {
+  const { verb, effect, seconds } = LISTS[list];
+  return ask(`${verb} ${keyed ? "this key?" : "a key"}`, {
+    verb,
+    destroys: list === "blocked",
+    fields: [
+      keyed
+        ? h("p", {}, h("code", {}, keyed.key))
+        : field("Key", { name: "key", required: true, class: "key" }),
+      h("p", {}, effect),
+      labelled("For", select("ttl", DURATIONS, seconds)),
+    ],
+    async submit({ key, ttl }) {
+      await send("PUT", path`${bucket}/_${list}/${keyed ?? key}`, { query: ttl ? { ttl } : {} });
+      toast(`The key is ${list}.`);
+      await refresh();
+    },
+  });
+}
