@@ -6,6 +6,9 @@
 //!
 //! A read of a resident document is answered in its first poll, with one write and no timer.
 
+mod buckets;
+mod cluster;
+mod documents;
 mod error;
 mod guard;
 mod output;
@@ -26,5 +29,15 @@ use session::Session;
 pub use session::{refusal, serve};
 
 fn routes() -> Vec<Route> {
-    [users::routes()].into_iter().flatten().collect()
+    [
+        buckets::routes(),
+        cluster::routes(),
+        documents::routes(),
+        users::routes(),
+        crate::console::routes(),
+        crate::sample::routes(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

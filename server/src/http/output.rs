@@ -7,15 +7,20 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::ApiError;
+use super::{ApiError, Session};
 use crate::net::Link;
 
 /// The size at which a chunk is worth sending.
 pub const CHUNK_BYTES: usize = 128 << 10;
+/// How long a reply that has begun waits for memory. It cannot be a 503 any more, so it is patient.
+const STREAM_PATIENCE: Duration = Duration::from_mins(1);
+/// How long a chunk waits for its lease.
+const CHUNK_PATIENCE: Duration = Duration::from_secs(2);
 
 type Handover = Arc<Mutex<Option<Bytes>>>;
 
@@ -24,6 +29,7 @@ pub struct Output {
     pub buffer: Vec<u8>,
     link: Link,
     handover: Handover,
+    has_begun: bool,
 }
 
 impl Output {
@@ -38,8 +44,18 @@ impl Output {
         }
     }
 
-    pub(super) fn link(&self) -> &Link {
-        &self.link
+    /// Whether some of the reply has gone, so that an error can only cut it short.
+    pub(super) fn has_begun(&self) -> bool {
+        self.has_begun
+    }
+
+    /// How long to wait for the in-flight budget.
+    pub(super) fn patience(&self, session: &Session) -> Duration {
+        if self.has_begun {
+            STREAM_PATIENCE
+        } else {
+            session.deadline()
+        }
     }
 
     /// Sends the buffer and then `bytes`, which hold their own lease, without copying them.
@@ -54,12 +70,19 @@ impl Output {
     }
 
     async fn take_chunk(&mut self) -> Bytes {
-        let lease = self.link.reserve(self.buffer.len()).await;
+        let bytes = self.buffer.len();
+        // The chunk exists already, so in the end it is better sent than kept.
+        let lease = self
+            .link
+            .reserve_within(bytes, CHUNK_PATIENCE)
+            .await
+            .unwrap_or_default();
         lease.attach(std::mem::take(&mut self.buffer).into())
     }
 
     /// Needs no waker: the producer finds the chunk as soon as this is pending.
     async fn hand_over(&mut self, chunk: Bytes) {
+        self.has_begun = true;
         *self.handover.lock() = Some(chunk);
         std::future::poll_fn(|_| match *self.handover.lock() {
             Some(_) => Poll::Pending,
@@ -84,6 +107,7 @@ impl Producer {
             buffer: Vec::new(),
             link,
             handover: handover.clone(),
+            has_begun: false,
         });
         Self {
             work: Box::pin(async { Ok(work.await?.take_chunk().await) }),

@@ -44,6 +44,11 @@ impl Request {
         &self.session.link
     }
 
+    /// Lets go of all but the connection, for a reply that takes long.
+    pub(super) fn into_session(self) -> Arc<Session> {
+        self.session
+    }
+
     /// Puts the time since the last mark down to `stage`, in the request's trace.
     pub fn mark(&self, stage: Stage) {
         self.session.mark(stage);

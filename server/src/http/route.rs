@@ -153,7 +153,11 @@ impl Router {
         method: &Method,
         path: &str,
     ) -> Result<(&'static Route, Params), Unrouted> {
-        let found = self.0.at(path).map_err(|_| Unrouted::Path)?;
+        let found = self
+            .0
+            .at(path)
+            .or_else(|_| self.0.at(path.trim_end_matches('/')));
+        let found = found.map_err(|_| Unrouted::Path)?;
         let method = if method == Method::HEAD {
             &Method::GET
         } else {

@@ -84,16 +84,27 @@ impl Session {
         self.timer.lock().mark(stage);
     }
 
+    /// How long a request may wait to start.
+    pub(super) fn deadline(&self) -> Duration {
+        self.node.config.deadline
+    }
+
     /// Reserves in-flight budget, or gives 503 at the deadline.
     pub(super) async fn reserve(&self, bytes: usize) -> Result<Lease, ApiError> {
-        if let Some(lease) = self.link.try_reserve(bytes) {
-            return Ok(lease);
-        }
-        let wait = tokio::time::timeout(self.node.config.deadline, self.link.reserve(bytes));
-        // Boxed to keep the timer out of every request's future.
-        Box::pin(wait).await.map_err(|_| {
-            ApiError::unavailable("large requests and replies fill --max-in-flight-mb; retry")
-        })
+        self.reserve_within(bytes, self.deadline()).await
+    }
+
+    pub(super) async fn reserve_within(
+        &self,
+        bytes: usize,
+        patience: Duration,
+    ) -> Result<Lease, ApiError> {
+        self.link
+            .reserve_within(bytes, patience)
+            .await
+            .ok_or_else(|| {
+                ApiError::unavailable("large requests and replies fill --max-in-flight-mb; retry")
+            })
     }
 
     async fn answer(

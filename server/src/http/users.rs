@@ -1,6 +1,5 @@
 //! `/_users`: the administrator adds, shows and removes users.
 
-use hyper::StatusCode;
 use serde_json::json;
 
 use super::{ApiError, Need, Reply, Request, Route};
@@ -31,13 +30,8 @@ async fn get(request: Request) -> Result<Reply, ApiError> {
 
 async fn put(mut request: Request) -> Result<Reply, ApiError> {
     let edit = request.json().await?;
-    let is_new = (request.node().access.put_user(&request.param("name"), edit)).await?;
-    let status = if is_new {
-        StatusCode::CREATED
-    } else {
-        StatusCode::OK
-    };
-    Ok(get(request).await?.with_status(status))
+    (request.node().access.put_user(&request.param("name"), edit)).await?;
+    get(request).await
 }
 
 async fn delete(request: Request) -> Result<Reply, ApiError> {

@@ -7,6 +7,7 @@ use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
+use std::time::Duration;
 
 use super::budget::{Budget, Lease};
 
@@ -101,6 +102,17 @@ impl Link {
     /// Put a timeout on the wait if this connection holds another lease that only it can release.
     pub async fn reserve(&self, bytes: usize) -> Lease {
         self.0.budget.reserve(self, bytes).await
+    }
+
+    /// As [`Link::reserve`], but gives up after `patience`.
+    pub async fn reserve_within(&self, bytes: usize, patience: Duration) -> Option<Lease> {
+        if let Some(lease) = self.try_reserve(bytes) {
+            return Some(lease);
+        }
+        // Boxed to keep the timer out of every request's future.
+        Box::pin(tokio::time::timeout(patience, self.reserve(bytes)))
+            .await
+            .ok()
     }
 
     pub(super) fn turn(&self) -> u64 {

@@ -19,6 +19,10 @@ pub fn tls_acceptor(cert_path: &Path, key_path: &Path) -> anyhow::Result<TlsAcce
     let key = PrivateKeyDer::from_pem_slice(&read_pem(key_path)?)
         .with_context(|| format!("{key_name} holds no unencrypted PEM private key"))?;
 
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but builds anywhere"
+    )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?

@@ -17,11 +17,12 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub use args::Args;
+use args::Sample;
 
 use crate::access::Access;
 use crate::net::{self, Net};
 use crate::node::{Advertised, Config, Node};
-use crate::{http, insight};
+use crate::{http, insight, kv, sample};
 
 /// Threads for disk reads and other blocking jobs. Each may hold one whole document.
 const MAX_BLOCKING_THREADS: usize = 32;
@@ -110,6 +111,10 @@ async fn start(
     http: Vec<TcpListener>,
     kv: TcpListener,
 ) -> Result<()> {
+    match args.sample {
+        Some(Sample::Beer) => sample::install(node).await?,
+        None => sample::resume(node).await,
+    }
     insight::start(node);
 
     let http_addresses = http
@@ -124,6 +129,10 @@ async fn start(
                 http::serve(shared.clone(), connection)
             });
     }
+    let shared = node.clone();
+    node.net.serve(kv, Vec::new(), move |connection| {
+        kv::serve(shared.clone(), connection)
+    });
     // Nobody may be reading, and that is no reason to stop serving.
     let _ = std::io::stdout().write_all(banner.as_bytes());
     Ok(())

@@ -1,0 +1,138 @@
+//! The bucket routes, in Couchbase's shapes.
+//!
+//! An SDK aborts its whole process on a reply that lacks a member it expects. So members are only
+//! ever added here, and tests pin them.
+
+mod form;
+
+use std::sync::Arc;
+
+use hyper::StatusCode;
+use serde_json::{Value, json};
+use taproom_store::Settings;
+use tokio::task::spawn_blocking;
+
+use super::{ApiError, Need, Reply, Request, Route, cluster};
+use crate::access::Right;
+use crate::node::Hosted;
+use form::Form;
+pub(super) use form::{as_form, durability_named};
+
+const BUCKETS: &str = "/pools/default/buckets";
+
+pub(super) fn routes() -> Vec<Route> {
+    const BUCKET: &str = "/pools/default/buckets/{bucket}";
+    vec![
+        Route::get(BUCKETS, Need::Login, list),
+        Route::post(BUCKETS, Need::Admin, create),
+        Route::get(BUCKET, Need::Read, get),
+        Route::post(BUCKET, Need::Admin, edit),
+        Route::delete(BUCKET, Need::Admin, remove),
+        Route::post("/pools/default/buckets/{bucket}/controller/doFlush", Need::Admin, flush),
+        Route::get("/pools/default/buckets/{bucket}/ddocs", Need::Read, design_documents),
+        Route::get("/{bucket}/_stats", Need::Read, stats),
+    ]
+}
+
+async fn list(request: Request) -> Result<Reply, ApiError> {
+    let mut buckets = request.node().buckets();
+    buckets.retain(|bucket| request.caller().may(Right::Read, bucket.name()));
+    Ok(Reply::json(&describe_all(&request, buckets).await?))
+}
+
+async fn get(request: Request) -> Result<Reply, ApiError> {
+    let bucket = request.bucket()?.clone();
+    Ok(Reply::json(&describe_all(&request, vec![bucket]).await?[0]))
+}
+
+async fn create(mut request: Request) -> Result<Reply, ApiError> {
+    let form = Form::read(&mut request).await?;
+    let mut settings = Settings::named(form.name()?);
+    form.apply(&mut settings)?;
+    request.node().create_bucket(settings).await?;
+    Ok(form.acknowledge(StatusCode::ACCEPTED))
+}
+
+async fn edit(mut request: Request) -> Result<Reply, ApiError> {
+    let bucket = request.bucket()?.store.clone();
+    let form = Form::read(&mut request).await?;
+    let reply = form.acknowledge(StatusCode::OK);
+    let change = move |settings: &mut Settings| {
+        let mut edited = settings.clone();
+        form.apply(&mut edited).map(|()| *settings = edited)
+    };
+    spawn_blocking(move || bucket.update_settings(change)).await???;
+    Ok(reply)
+}
+
+async fn remove(request: Request) -> Result<Reply, ApiError> {
+    request.node().drop_bucket(request.bucket()?.name()).await?;
+    Ok(Reply::empty(StatusCode::OK))
+}
+
+async fn flush(request: Request) -> Result<Reply, ApiError> {
+    let bucket = request.bucket()?;
+    if !bucket.store.settings().flush_enabled {
+        // The SDKs look for the first three words.
+        let reason = "Flush is disabled for this bucket; set flushEnabled=1 on it first";
+        return Err(ApiError::bad_request(reason));
+    }
+    request.node().flush_bucket(bucket.clone()).await?;
+    Ok(Reply::empty(StatusCode::OK))
+}
+
+async fn stats(request: Request) -> Result<Reply, ApiError> {
+    let bucket = request.bucket()?.store.clone();
+    Ok(Reply::json(&spawn_blocking(move || bucket.stats()).await?))
+}
+
+async fn design_documents(request: Request) -> Result<Reply, ApiError> {
+    let settings = request.bucket()?.store.settings();
+    let rows = settings.design_documents.iter().map(|(name, design)| {
+        let revision = format!("{}-{:08x}", design.revision, crc32fast::hash(design.body.as_bytes()));
+        let meta = json!({"id": format!("_design/{name}"), "rev": revision});
+        format!(r#"{{"doc":{{"meta":{meta},"json":{}}}}}"#, design.body)
+    });
+    let rows = rows.collect::<Vec<_>>().join(",");
+    Ok(Reply::bytes(super::JSON, format!(r#"{{"rows":[{rows}]}}"#)))
+}
+
+async fn describe_all(request: &Request, buckets: Vec<Arc<Hosted>>) -> Result<Vec<Value>, ApiError> {
+    let node = cluster::this_node(request);
+    let describe_all = move || buckets.iter().map(|bucket| describe(bucket, &node)).collect();
+    Ok(spawn_blocking(describe_all).await?)
+}
+
+/// Blocks, to measure the bucket's folder.
+fn describe(bucket: &Hosted, node: &Value) -> Value {
+    let (settings, stats) = (bucket.store.settings(), bucket.store.stats());
+    let uri = format!("{BUCKETS}/{}", settings.name.replace('%', "%25"));
+    let controllers = if settings.flush_enabled {
+        json!({"flush": format!("{uri}/controller/doFlush")})
+    } else {
+        json!({})
+    };
+    let mut object = json!({
+        "name": settings.name,
+        "uuid": bucket.store.uuid(),
+        "uri": uri,
+        "bucketType": "membase",
+        "quota": {"ram": settings.ram_quota_bytes, "rawRAM": settings.ram_quota_bytes},
+        "replicaNumber": 0,
+        "replicaIndex": false,
+        "evictionPolicy": "fullEviction",
+        "compressionMode": "off",
+        "conflictResolutionType": "seqno",
+        "nodes": [node],
+        "controllers": controllers,
+        "basicStats": {
+            "itemCount": stats.items,
+            "memUsed": stats.ram_used_bytes,
+            "diskUsed": stats.disk_bytes,
+        },
+    });
+    for (name, value) in as_form(&settings) {
+        object[name] = value;
+    }
+    object
+}

@@ -1,0 +1,126 @@
+//! `/B/_export`: a snapshot of a bucket as JSON lines, from which it can be restored exactly.
+//!
+//! The first line holds the settings, guardrails and design documents; then comes a `_bulk` line
+//! for each document; the last line is their count. An export without a count is incomplete.
+
+use hyper::header::HeaderValue;
+use serde_json::{Map, Value, json};
+use taproom_store::{Change, Changes, Content, Document, Error, Settings};
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+
+use super::row;
+use crate::http::output::CHUNK_BYTES;
+use crate::http::{ApiError, Reply, Request, buckets};
+
+const JSON_LINES: HeaderValue = HeaderValue::from_static("application/x-ndjson");
+/// The member that marks an export's first line. Its value is the version of the format.
+pub(super) const MARKER: &str = "taproom_export";
+const MAX_EXPORTS: usize = 4;
+
+/// An export cannot let go of a document and read it again later, as other replies do while they
+/// wait for memory. So their number is limited instead.
+static EXPORTS: Semaphore = Semaphore::const_new(MAX_EXPORTS);
+
+pub(super) async fn snapshot(request: Request) -> Result<Reply, ApiError> {
+    let bucket = &request.bucket()?.store;
+    let turn = tokio::time::timeout(request.session.deadline(), EXPORTS.acquire()).await;
+    let turn = turn.map_err(|_| {
+        ApiError::unavailable(format!(
+            "{MAX_EXPORTS} exports are under way, which is the limit"
+        ))
+    })?;
+    let header = header(&bucket.settings(), request.caller().is_administrator());
+    let mut export = Export {
+        changes: bucket.changes(0),
+        now_s: bucket.clock().now().as_secs(),
+        count: 0,
+        damage: None,
+    };
+    let lines = Reply::streamed(request.link().clone(), JSON_LINES, |mut out| async move {
+        let _turn = turn;
+        write_line(&mut out.buffer, &header);
+        loop {
+            let has_more;
+            (has_more, export, out) =
+                spawn_blocking(|| (export.fill(&mut out.buffer), export, out)).await?;
+            if !has_more? {
+                return Ok(out);
+            }
+            out.flush_if_full().await;
+        }
+    });
+    lines.await
+}
+
+fn header(settings: &Settings, is_administrator: bool) -> Value {
+    let designs = settings.design_documents.iter();
+    let designs: Map<_, _> = designs
+        .map(|(name, design)| (name.clone(), json!(design.body)))
+        .collect();
+    let mut header = Map::new();
+    header.insert(MARKER.into(), json!(1));
+    header.insert("bucket".into(), json!(settings.name));
+    header.insert("settings".into(), buckets::as_form(settings).into());
+    // GUARDRAILS
+    header.insert("design_docs".into(), designs.into());
+    header.into()
+}
+
+fn write_line(out: &mut Vec<u8>, line: &Value) {
+    out.extend_from_slice(line.to_string().as_bytes());
+    out.push(b'\n');
+}
+
+struct Export {
+    changes: Changes,
+    now_s: u64,
+    count: u64,
+    damage: Option<Error>,
+}
+
+impl Export {
+    /// Appends lines until there is a chunk, and says whether more are to come. Blocks.
+    fn fill(&mut self, out: &mut Vec<u8>) -> Result<bool, Error> {
+        while out.len() < CHUNK_BYTES {
+            let Some(Change { key, content }) = self.changes.next().transpose()? else {
+                write_line(out, &self.last_line());
+                return Ok(false);
+            };
+            match content {
+                Content::Document(document) if !self.has_expired(&document) => {
+                    write_document(out, &key, &document);
+                    self.count += 1;
+                }
+                // Going on saves every other document of a damaged bucket.
+                Content::Damaged(error) => self.damage = Some(*error),
+                Content::Document(_) | Content::Deleted => {}
+            }
+        }
+        Ok(true)
+    }
+
+    fn has_expired(&self, document: &Document) -> bool {
+        (1..=self.now_s).contains(&document.meta.expiry.into())
+    }
+
+    fn last_line(&self) -> Value {
+        match &self.damage {
+            None => json!({"count": self.count}),
+            Some(error) => {
+                json!({"error": "damaged", "reason": format!("documents are missing: {error}")})
+            }
+        }
+    }
+}
+
+fn write_document(out: &mut Vec<u8>, key: &[u8], Document { meta, body }: &Document) {
+    let fits_a_line = memchr::memchr2(b'\n', b'\r', body).is_none();
+    let is_bare = body.trim_ascii().len() == body.len();
+    out.reserve(body.len().div_ceil(3) * 4);
+    row::open(out, key);
+    row::number(out, "flags", meta.flags);
+    row::number(out, "expires", meta.expiry);
+    row::close_with_body(out, body, meta.is_json && fits_a_line && is_bare);
+    out.push(b'\n');
+}

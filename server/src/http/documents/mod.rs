@@ -1,0 +1,57 @@
+//! The document routes: one at a time, many at once, and whole buckets.
+
+mod all_docs;
+mod bulk;
+mod export;
+mod follow;
+mod keys;
+mod large;
+mod multiget;
+mod patch;
+mod row;
+mod single;
+
+use hyper::Method;
+use taproom_store::Durability;
+
+use super::{ApiError, Need, Query, Route};
+use crate::insight::Operation;
+
+/// The most text that is scanned without first handing this thread's connections to another.
+const QUICK_SCAN_BYTES: usize = 128 << 10;
+
+pub(super) fn routes() -> Vec<Route> {
+    const DOCUMENT: &str = "/{bucket}/docs/{*key}";
+    const MULTIGET: &str = "/{bucket}/_multiget";
+    vec![
+        Route::get(DOCUMENT, Need::Read, single::get).recorded_as(Operation::Get),
+        Route::put(DOCUMENT, Need::Write, single::put).recorded_as(Operation::Put),
+        Route::new(Method::PATCH, DOCUMENT, Need::Write, single::patch)
+            .recorded_as(Operation::Patch),
+        Route::delete(DOCUMENT, Need::Write, single::delete).recorded_as(Operation::Delete),
+        Route::get(MULTIGET, Need::Read, multiget::by_query).recorded_as(Operation::Multiget),
+        Route::post(MULTIGET, Need::Read, multiget::by_body).recorded_as(Operation::Multiget),
+        Route::post("/{bucket}/_bulk", Need::Write, bulk::write).recorded_as(Operation::Bulk),
+        Route::get("/{bucket}/_all_docs", Need::Read, all_docs::list).recorded_as(Operation::Scan),
+        Route::get("/{bucket}/_export", Need::Read, export::snapshot),
+    ]
+}
+
+/// Runs `work`, which takes time in proportion to `bytes`, without holding up other connections.
+fn scanning<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+    if bytes <= QUICK_SCAN_BYTES {
+        return work();
+    }
+    tokio::task::block_in_place(work)
+}
+
+fn durability(query: Query) -> Result<Durability, ApiError> {
+    let Some(level) = query.get("durability") else {
+        return Ok(Durability::default());
+    };
+    super::buckets::durability_named(&level).ok_or_else(|| {
+        ApiError::bad_request(format!(
+            "durability must be persist or none, but is {level:?}"
+        ))
+    })
+}

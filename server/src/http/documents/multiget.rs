@@ -1,0 +1,280 @@
+//! `/B/_multiget`: many documents, and those that they point to, in one reply.
+//!
+//! A small resident document is copied straight from the store into the reply. The reply is sent
+//! in chunks as it grows, so its size does not matter.
+//!
+//! While a `follow` step remains, the key limit may yet be broken. Up to [`MAX_HELD_BYTES`] of the
+//! reply are held back meanwhile, so that the client gets that error in place of half a reply.
+
+use std::sync::Arc;
+
+use taproom_store::{Bucket, Document, DocumentRef, Error, Lookup, json};
+
+use super::follow::{self, Links, Step};
+use super::keys::{Keys, MAX_KEYS};
+use super::{large, row, scanning};
+use crate::http::output::CHUNK_BYTES;
+use crate::http::{ApiError, JSON, Output, Reply, Request, Session};
+use crate::net::{FREE_BYTES, Lease};
+
+/// Room for the most keys, each of the greatest length and wholly in escapes.
+const MAX_REQUEST_BYTES: usize = 16 << 20;
+const MAX_HELD_BYTES: usize = 16 << 20;
+/// How many keys are prefetched at once, so that their cache misses overlap.
+const PREFETCHED_KEYS: usize = 16;
+/// A guess that spares most replies from growing their buffer.
+const USUAL_ROW_BYTES: usize = 640;
+
+pub(super) async fn by_body(mut request: Request) -> Result<Reply, ApiError> {
+    request.bucket()?;
+    let body = request.text_up_to(MAX_REQUEST_BYTES).await?;
+    let plan = scanning(body.len(), || {
+        check_json("the body", &body)?;
+        let (mut keys, mut follow) = (None, None);
+        for (name, value) in json::members(&body) {
+            match &*json::unescape(name) {
+                "keys" => keys = Some(value),
+                "follow" => follow = Some(value).filter(|steps| *steps != b"null"),
+                other => {
+                    let reason =
+                        format!("unknown member {other:.50?}; a multiget takes keys and follow");
+                    return Err(ApiError::bad_request(reason));
+                }
+            }
+        }
+        Plan::new(&request, keys, follow)
+    })?;
+    drop(body);
+    plan.run(request).await
+}
+
+pub(super) async fn by_query(request: Request) -> Result<Reply, ApiError> {
+    request.bucket()?;
+    let parameter = |name| {
+        let text = request.query().bytes(name);
+        text.map(|text| check_json(name, &text).map(|()| text))
+            .transpose()
+    };
+    let (keys, follow) = (parameter("keys")?, parameter("follow")?);
+    let plan = Plan::new(&request, keys.as_deref(), follow.as_deref())?;
+    plan.run(request).await
+}
+
+fn check_json(what: &str, text: &[u8]) -> Result<(), ApiError> {
+    json::validate(text)
+        .map_err(|error| ApiError::bad_request(format!("{what} is not JSON: {error}")))
+}
+
+struct Plan {
+    keys: Keys,
+    /// `None` if there is no `follow`, and so no `linked` in the reply.
+    steps: Option<Vec<Step>>,
+}
+
+impl Plan {
+    fn new(
+        request: &Request,
+        keys: Option<&[u8]>,
+        follow: Option<&[u8]>,
+    ) -> Result<Self, ApiError> {
+        let usage =
+            r#"a multiget needs keys: send {"keys":["a","b"]}, or GET with ?keys=["a","b"]"#;
+        let keys = keys.ok_or_else(|| ApiError::bad_request(usage))?;
+        Ok(Self {
+            keys: Keys::parse(keys.trim_ascii())?,
+            steps: follow
+                .map(|text| follow::steps(request, text))
+                .transpose()?,
+        })
+    }
+
+    async fn run(self, request: Request) -> Result<Reply, ApiError> {
+        let bucket = request.bucket()?.store.clone();
+        let session = request.into_session();
+        let link = session.link.clone();
+        Reply::streamed(link, JSON, |out| {
+            self.write(Rows::new(session, out), bucket)
+        })
+        .await
+    }
+
+    async fn write(self, mut rows: Rows, bucket: Arc<Bucket>) -> Result<Output, ApiError> {
+        let (mut keys, mut bucket) = (self.keys, &bucket);
+        let mut allowance = MAX_KEYS;
+        rows.out
+            .buffer
+            .reserve((keys.len() * USUAL_ROW_BYTES).min(CHUNK_BYTES));
+        rows.text(r#"{"rows":"#);
+        for (index, step) in self.steps.iter().flatten().enumerate() {
+            allowance -= keys.len();
+            let mut links = Links::new(step, allowance);
+            Box::pin(rows.write_and_follow(bucket, &keys, &mut links)).await?;
+            rows.text(if index == 0 { r#","linked":["# } else { "," });
+            (keys, bucket) = (links.keys, &step.bucket);
+        }
+        rows.write(bucket, &keys).await?;
+        rows.text(match &self.steps {
+            None => "}",
+            Some(steps) if steps.is_empty() => r#","linked":[]}"#,
+            Some(_) => "]}",
+        });
+        Ok(rows.out)
+    }
+}
+
+/// Writes arrays of rows.
+struct Rows {
+    session: Arc<Session>,
+    out: Output,
+    /// Covers the keys and whatever is held back.
+    held: Lease,
+    held_bytes: usize,
+}
+
+impl Rows {
+    fn new(session: Arc<Session>, out: Output) -> Self {
+        Self {
+            session,
+            out,
+            held: Lease::default(),
+            held_bytes: FREE_BYTES,
+        }
+    }
+
+    fn text(&mut self, text: &str) {
+        self.out.buffer.extend_from_slice(text.as_bytes());
+    }
+
+    fn open_row(&mut self, index: usize, key: &str) {
+        if index > 0 {
+            self.out.buffer.push(b',');
+        }
+        row::open_text(&mut self.out.buffer, key);
+    }
+
+    /// Writes the last array of the reply.
+    async fn write(&mut self, bucket: &Arc<Bucket>, keys: &Keys) -> Result<(), ApiError> {
+        self.hold(keys.size_bytes()).await?;
+        self.text("[");
+        for index in 0..keys.len() {
+            prefetch(bucket, keys, index);
+            let key = keys.get(index);
+            self.open_row(index, key);
+            let buffer = &mut self.out.buffer;
+            let lookup = bucket.lookup(key.as_bytes(), |document| {
+                if document.body.len() > FREE_BYTES {
+                    return Some(document.to_document());
+                }
+                row::close(buffer, &document.meta, document.body);
+                None
+            });
+            let unfinished = match lookup {
+                Ok(Lookup::Resident(large)) => large.map(|large| Ok(Lookup::Resident(large))),
+                Ok(Lookup::Absent) => Some(Ok(Lookup::Absent)),
+                Ok(Lookup::OnDisk(fetch)) => Some(Ok(Lookup::OnDisk(fetch))),
+                Err(error) => Some(Err(error)),
+            };
+            if let Some(lookup) = unfinished {
+                Box::pin(self.close_slowly(bucket, key, lookup)).await?;
+            }
+            if self.out.is_full() {
+                Box::pin(self.out.flush_if_full()).await;
+                self.out.buffer.reserve(CHUNK_BYTES + FREE_BYTES / 4);
+            }
+        }
+        self.text("]");
+        Ok(())
+    }
+
+    async fn close_slowly(
+        &mut self,
+        bucket: &Arc<Bucket>,
+        key: &str,
+        lookup: Result<Lookup<Document>, Error>,
+    ) -> Result<(), ApiError> {
+        if let Some((document, lease)) = self.find(bucket, key, lookup).await? {
+            large::close_row(&mut self.out, document, lease).await;
+        }
+        Ok(())
+    }
+
+    /// Writes an array whose documents the next step reads.
+    async fn write_and_follow(
+        &mut self,
+        bucket: &Arc<Bucket>,
+        keys: &Keys,
+        links: &mut Links<'_>,
+    ) -> Result<(), ApiError> {
+        self.text("[");
+        for index in 0..keys.len() {
+            prefetch(bucket, keys, index);
+            let key = keys.get(index);
+            self.open_row(index, key);
+            let lookup = bucket.lookup(key.as_bytes(), |document: DocumentRef| {
+                document.to_document()
+            });
+            if let Some((document, lease)) = self.find(bucket, key, lookup).await? {
+                let Document { meta, body } = &document;
+                if meta.is_json {
+                    scanning(body.len(), || links.gather(body))?;
+                }
+                if self.out.has_begun() || self.out.buffer.len() + body.len() > MAX_HELD_BYTES {
+                    large::close_row(&mut self.out, document, lease).await;
+                    self.out.flush_if_full().await;
+                } else {
+                    scanning(body.len(), || row::close(&mut self.out.buffer, meta, body));
+                }
+            }
+            self.hold(self.out.buffer.len() + keys.size_bytes() + links.size_bytes())
+                .await?;
+            tokio::task::coop::consume_budget().await;
+        }
+        self.text("]");
+        Ok(())
+    }
+
+    /// Finishes a look-up. If there is no document to show, this closes the row with the cause.
+    async fn find(
+        &mut self,
+        bucket: &Arc<Bucket>,
+        key: &str,
+        lookup: Result<Lookup<Document>, Error>,
+    ) -> Result<Option<(Document, Lease)>, ApiError> {
+        let document = match async { large::finish(&self.session, lookup?).await }.await {
+            Ok(document) => document,
+            Err(error @ (Error::Throttled(_) | Error::Damaged { .. })) => {
+                row::close_as_failed(&mut self.out.buffer, &error.into());
+                return Ok(None);
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let patience = self.out.patience(&self.session);
+        let found = large::lease(&self.session, bucket, key.as_bytes(), document, patience).await?;
+        if found.is_none() {
+            row::close_as_missing(&mut self.out.buffer);
+        }
+        Ok(found)
+    }
+
+    async fn hold(&mut self, bytes: usize) -> Result<(), ApiError> {
+        if bytes > self.held_bytes {
+            // Given up first, since requests that wait while they hold could wait for each other.
+            self.held = Lease::default();
+            self.held_bytes = 2 * bytes;
+            let patience = self.out.patience(&self.session);
+            self.held = self
+                .session
+                .reserve_within(self.held_bytes, patience)
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn prefetch(bucket: &Bucket, keys: &Keys, index: usize) {
+    if index.is_multiple_of(PREFETCHED_KEYS) {
+        let ahead = index..keys.len().min(index + PREFETCHED_KEYS);
+        bucket.prefetch(ahead.map(|index| keys.get(index).as_bytes()));
+    }
+}

@@ -1,0 +1,100 @@
+//! Both kinds of patch, applied by splicing the stored text.
+//!
+//! Bytes that a patch does not touch stay as they were written: member order, white space, escapes
+//! and the digits of numbers. Parsing into a tree and printing it again would lose all of those.
+//!
+//! A patch runs on its bucket's writer thread, so the work that one may do is limited.
+
+mod merge;
+mod operations;
+mod pointer;
+
+use bytes::Bytes;
+use hyper::StatusCode;
+use taproom_store::{Document, json};
+
+use crate::http::{ApiError, Request};
+use operations::Operation;
+
+/// The most text that one patch may scan and move.
+const MAX_WORK_BYTES: usize = 512 << 20;
+/// The most members of an object that a patch merges or tests, each of which takes a table entry.
+const MAX_MEMBERS: usize = 100_000;
+
+pub(super) enum Patch {
+    /// RFC 7396.
+    Merge(Bytes),
+    /// RFC 6902.
+    Operations(Vec<Operation>),
+}
+
+impl Patch {
+    /// Tells the kind from the request's `Content-Type`.
+    pub(super) fn read(request: &Request, text: Bytes) -> Result<Self, ApiError> {
+        json::validate(&text)
+            .map_err(|error| ApiError::bad_request(format!("the patch is not JSON: {error}")))?;
+        let text = text.slice_ref(text.trim_ascii());
+        if request.is_sent_as("application/json-patch+json") {
+            return operations::read(&text).map(Self::Operations);
+        }
+        // As a merge patch, it would replace the whole document.
+        if text.starts_with(b"[") && !request.is_sent_as("application/merge-patch+json") {
+            return Err(ApiError::bad_request(
+                "an array is a JSON Patch; send it with Content-Type: application/json-patch+json",
+            ));
+        }
+        Ok(Self::Merge(text))
+    }
+
+    /// The document's new text.
+    pub(super) fn apply(&self, document: &Document) -> Result<Vec<u8>, ApiError> {
+        if !document.meta.is_json {
+            return Err(failed(
+                "the document is not JSON, so it cannot be patched; PUT a new one",
+            ));
+        }
+        let mut work = Work::default();
+        match self {
+            Self::Merge(patch) => merge::apply(&document.body, patch, &mut work),
+            Self::Operations(operations) => {
+                operations::apply(&document.body, operations, &mut work)
+            }
+        }
+    }
+}
+
+/// A well-formed patch does not fit the document as it is now.
+fn failed(reason: impl std::fmt::Display) -> ApiError {
+    ApiError::new(StatusCode::CONFLICT, "patch_failed", reason)
+}
+
+#[derive(Default)]
+struct Work {
+    spent_bytes: usize,
+}
+
+impl Work {
+    fn spend(&mut self, bytes: usize) -> Result<(), ApiError> {
+        self.spent_bytes += bytes;
+        if self.spent_bytes > MAX_WORK_BYTES {
+            return Err(ApiError::too_large(format!(
+                "the patch would scan over {} MiB of this document; send smaller patches, or PUT it",
+                MAX_WORK_BYTES >> 20
+            )));
+        }
+        Ok(())
+    }
+}
+
+fn check_members(object: &[u8]) -> Result<(), ApiError> {
+    if json::members(object).nth(MAX_MEMBERS).is_some() {
+        let reason = format!("a patch merges or tests objects of at most {MAX_MEMBERS} members");
+        return Err(ApiError::too_large(reason));
+    }
+    Ok(())
+}
+
+/// Where a member starts in its object: at the quote that opens `name`.
+fn member_start(object: &[u8], name: &[u8]) -> usize {
+    json::span(object, name).start - 1
+}

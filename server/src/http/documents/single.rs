@@ -1,0 +1,238 @@
+//! `/B/docs/KEY`: get, put, patch and delete, with the CAS as the ETag.
+
+use bytes::Bytes;
+use hyper::StatusCode;
+use hyper::header::{
+    ETAG, HeaderName, HeaderValue, IF_MATCH, IF_NONE_MATCH, X_CONTENT_TYPE_OPTIONS,
+};
+use taproom_store::{
+    Action, Document, DocumentRef, Error, Expiry, LOCKED_CAS, Lookup, MAX_DOCUMENT_BYTES, Put,
+    PutMode, Write, Written,
+};
+
+use super::patch::Patch;
+use super::{durability, large, row, scanning};
+use crate::http::{ApiError, JSON, Query, Reply, Request};
+use crate::insight::Stage;
+use crate::net::{FREE_BYTES, Lease};
+
+const BINARY: HeaderValue = HeaderValue::from_static("application/octet-stream");
+const X_EXPIRES: HeaderName = HeaderName::from_static("x-expires");
+const X_FLAGS: HeaderName = HeaderName::from_static("x-flags");
+/// Up to this size a copy is cheaper than a reference count that other cores share.
+const COPIED_BYTES: usize = 2048;
+
+pub(super) async fn get(request: Request) -> Result<Reply, ApiError> {
+    let key = request.param_bytes("key");
+    match request.bucket()?.store.lookup(&key, keep)? {
+        Lookup::Resident(document) if document.body.len() <= FREE_BYTES => {
+            Ok(show(&request, document, Lease::default()))
+        }
+        // Boxed to keep the future small for the case above.
+        lookup => Box::pin(get_slowly(&request, &key, lookup)).await,
+    }
+}
+
+fn keep(document: DocumentRef<'_>) -> Document {
+    if document.body.len() > COPIED_BYTES {
+        return document.to_document();
+    }
+    Document {
+        meta: document.meta,
+        body: Bytes::copy_from_slice(document.body),
+    }
+}
+
+async fn get_slowly(
+    request: &Request,
+    key: &[u8],
+    lookup: Lookup<Document>,
+) -> Result<Reply, ApiError> {
+    let (session, bucket) = (&request.session, &request.bucket()?.store);
+    let document = large::finish(session, lookup).await?;
+    let leased = large::lease(session, bucket, key, document, session.deadline()).await?;
+    let (document, lease) = leased.ok_or(Error::NotFound)?;
+    Ok(show(request, document, lease))
+}
+
+fn show(request: &Request, Document { meta, body }: Document, lease: Lease) -> Reply {
+    let etag = (meta.cas != LOCKED_CAS).then(|| etag(meta.cas));
+    let cached = request.head.headers.get(IF_NONE_MATCH);
+    let mut reply = if cached.is_some_and(|tags| names(tags, etag.as_ref())) {
+        Reply::empty(StatusCode::NOT_MODIFIED)
+    } else if meta.is_json {
+        Reply::bytes(JSON, body).with_lease(lease)
+    } else {
+        // A browser must not guess that these bytes are a page, and run it as the console.
+        let reply = Reply::bytes(BINARY, body).with_lease(lease);
+        reply.with_header(X_CONTENT_TYPE_OPTIONS, "nosniff")
+    };
+    if let Some(etag) = etag {
+        reply = reply.with_header(ETAG, etag);
+    }
+    if meta.expiry != 0 {
+        reply = reply.with_header(X_EXPIRES, meta.expiry);
+    }
+    if meta.flags != 0 {
+        reply = reply.with_header(X_FLAGS, meta.flags);
+    }
+    reply
+}
+
+pub(super) async fn put(mut request: Request) -> Result<Reply, ApiError> {
+    request.bucket()?;
+    let query = request.query();
+    query.allow_only(&["ttl", "expires", "keep_ttl", "flags", "durability"])?;
+    let condition = Condition::of(&request)?;
+    let durability = durability(query)?;
+    let mut put = Put {
+        body: Bytes::new(),
+        flags: query.number("flags")?.unwrap_or(0),
+        expiry: expiry(query)?.unwrap_or_default(),
+        keep_expiry: query.flag("keep_ttl")?,
+        mode: condition.mode,
+        require_json: request.is_sent_as("application/json"),
+    };
+    put.body = request.bytes_up_to(MAX_DOCUMENT_BYTES).await?;
+
+    let (key, action, cas) = (key(&request), Action::Put(put), condition.cas);
+    let write = request.bucket()?.store.write(Write {
+        key,
+        action,
+        cas,
+        durability,
+    });
+    let written = write.await.map_err(|error| match error {
+        Error::NotFound => failed_precondition("If-Match was given, but no document has this key"),
+        error => error.into(),
+    })?;
+    Ok(acknowledge(&request, &written))
+}
+
+pub(super) async fn patch(mut request: Request) -> Result<Reply, ApiError> {
+    request.bucket()?;
+    let query = request
+        .query()
+        .allow_only(&["ttl", "expires", "keep_ttl", "durability"])?;
+    let (expiry, keeps_ttl) = (expiry(query)?, query.flag("keep_ttl")?);
+    let (cas, durability) = (Condition::on_existing(&request)?, durability(query)?);
+    let text = request.text_up_to(MAX_DOCUMENT_BYTES).await?;
+    let patch = scanning(text.len(), || Patch::read(&request, text))?;
+
+    let edit = move |document: Option<&Document>| {
+        let document = document.ok_or(Error::NotFound)?;
+        let put = Put {
+            body: patch.apply(document)?.into(),
+            flags: document.meta.flags,
+            expiry: expiry.unwrap_or_default(),
+            keep_expiry: keeps_ttl || expiry.is_none(),
+            mode: PutMode::Replace,
+            require_json: true,
+        };
+        Ok::<_, ApiError>((Action::Put(put), ()))
+    };
+    let bucket = &request.bucket()?.store;
+    let (written, ()) = bucket.edit(key(&request), cas, durability, edit).await?;
+    Ok(acknowledge(&request, &written))
+}
+
+pub(super) async fn delete(request: Request) -> Result<Reply, ApiError> {
+    let bucket = &request.bucket()?.store;
+    let write = Write {
+        key: key(&request),
+        action: Action::Delete,
+        cas: Condition::on_existing(&request)?,
+        durability: durability(request.query().allow_only(&["durability"])?)?,
+    };
+    Ok(acknowledge(&request, &bucket.write(write).await?))
+}
+
+fn key(request: &Request) -> Bytes {
+    request.param_bytes("key").into_owned().into()
+}
+
+fn expiry(query: Query) -> Result<Option<Expiry>, ApiError> {
+    match (query.number("ttl")?, query.number("expires")?) {
+        (Some(_), Some(_)) => Err(ApiError::bad_request("give ttl or expires, not both")),
+        (ttl, expires) => Ok(ttl.map(Expiry::After).or(expires.map(Expiry::At))),
+    }
+}
+
+fn acknowledge(request: &Request, written: &Written) -> Reply {
+    request.mark(Stage::Disk);
+    let mut body = Vec::with_capacity(64);
+    row::open(&mut body, &request.param_bytes("key"));
+    row::cas(&mut body, written.meta.cas);
+    body.push(b'}');
+    Reply::bytes(JSON, body).with_header(ETAG, etag(written.meta.cas))
+}
+
+/// What `If-Match` and `If-None-Match` ask of a write.
+#[derive(Default)]
+struct Condition {
+    cas: Option<u64>,
+    mode: PutMode,
+}
+
+impl Condition {
+    fn of(request: &Request) -> Result<Self, ApiError> {
+        let header = |name| request.head.headers.get(name).map(HeaderValue::as_bytes);
+        let (cas, mode) = match (header(IF_MATCH), header(IF_NONE_MATCH)) {
+            (None, None) => return Ok(Self::default()),
+            (None, Some(b"*")) => (None, PutMode::Insert),
+            (Some(b"*"), None) => (None, PutMode::Replace),
+            (Some(tag), None) => (Some(cas_in(tag)?), PutMode::Replace),
+            (_, Some(_)) => {
+                let reason = "a write takes If-Match, or If-None-Match: * and no other value";
+                return Err(ApiError::bad_request(reason));
+            }
+        };
+        Ok(Self { cas, mode })
+    }
+
+    /// The CAS for a write that needs the document to exist anyway.
+    fn on_existing(request: &Request) -> Result<Option<u64>, ApiError> {
+        let Self { cas, mode } = Self::of(request)?;
+        if mode == PutMode::Insert {
+            return Err(ApiError::bad_request("only PUT takes If-None-Match"));
+        }
+        Ok(cas)
+    }
+}
+
+fn cas_in(tag: &[u8]) -> Result<u64, ApiError> {
+    if tag.contains(&b',') {
+        return Err(ApiError::bad_request("If-Match takes one ETag, not a list"));
+    }
+    let cas = str::from_utf8(bare(tag))
+        .ok()
+        .and_then(|digits| digits.parse().ok());
+    cas.ok_or_else(|| failed_precondition("If-Match is not a CAS; send the ETag of a read"))
+}
+
+fn failed_precondition(reason: &str) -> ApiError {
+    ApiError::new(StatusCode::PRECONDITION_FAILED, "conflict", reason)
+}
+
+fn etag(cas: u64) -> HeaderValue {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(cas).as_bytes();
+    let mut quoted = [b'"'; 22];
+    quoted[1..=digits.len()].copy_from_slice(digits);
+    HeaderValue::from_bytes(&quoted[..digits.len() + 2]).expect("digits are fit for a header")
+}
+
+/// Whether a list of tags stands for the version with this `etag`.
+fn names(tags: &HeaderValue, etag: Option<&HeaderValue>) -> bool {
+    let current = etag.map(|etag| bare(etag.as_bytes()));
+    let mut tags = tags.as_bytes().split(|&byte| byte == b',');
+    tags.any(|tag| tag == b"*" || Some(bare(tag)) == current)
+}
+
+/// A tag without its quotes, which people leave out, and the `W/` that compressing proxies add.
+fn bare(tag: &[u8]) -> &[u8] {
+    let tag = tag.trim_ascii();
+    match tag.strip_prefix(b"W/").unwrap_or(tag) {
+        [b'"', inside @ .., b'"'] | inside => inside,
+    }
+}
