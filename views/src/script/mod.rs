@@ -15,8 +15,15 @@
 //! Every call here blocks, so none belongs on a tokio worker thread.
 
 mod batch;
+mod calls;
+mod date;
 mod host;
+mod json;
 mod map;
+mod plan;
+mod process;
+mod protocol;
+mod reads;
 mod reduce;
 mod rows;
 mod worker;

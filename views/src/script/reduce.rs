@@ -1,6 +1,8 @@
 //! Custom reduce functions.
 
-use super::{Cancel, Row, ScriptError, ScriptHost};
+use super::calls::{self, Outcome};
+use super::protocol::{Program, Role};
+use super::{Cancel, Row, ScriptError, ScriptHost, json};
 
 /// The input of one call of a reduce function.
 #[derive(Debug, Clone)]
@@ -11,18 +13,50 @@ pub enum ReduceInput<'a> {
     Partials(Vec<&'a [u8]>),
 }
 
+impl ReduceInput<'_> {
+    /// Writes `[keys, values, rereduce]`.
+    fn write_arguments(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Rows(rows) => {
+                out.push(b'[');
+                write_array(out, rows.iter().map(|row| row.key));
+                out.push(b',');
+                write_array(out, rows.iter().map(|row| row.value));
+                out.extend_from_slice(b",false]");
+            }
+            Self::Partials(partials) => {
+                out.extend_from_slice(b"[null,");
+                write_array(out, partials.iter().copied());
+                out.extend_from_slice(b",true]");
+            }
+        }
+    }
+}
+
+fn write_array<'a>(out: &mut Vec<u8>, elements: impl Iterator<Item = &'a [u8]>) {
+    out.push(b'[');
+    for element in elements {
+        out.extend_from_slice(element);
+        out.push(b',');
+    }
+    json::close(out, b']');
+}
+
 /// A checked reduce function. Threads may share it.
 #[derive(Debug)]
-pub struct ReduceFunction {}
+pub struct ReduceFunction {
+    host: ScriptHost,
+    program: Program,
+}
 
 impl ReduceFunction {
     /// Checks `source` in a worker.
-    pub fn compile(
-        _host: &ScriptHost,
-        _source: &str,
-        _cancel: &Cancel,
-    ) -> Result<Self, ScriptError> {
-        todo!()
+    pub fn compile(host: &ScriptHost, source: &str, cancel: &Cancel) -> Result<Self, ScriptError> {
+        let program = calls::check(host, source, Role::Reduce, cancel)?.program;
+        Ok(Self {
+            host: host.clone(),
+            program,
+        })
     }
 
     /// Calls the function once for each input, and gives each result's JSON text or the reason it
@@ -30,10 +64,27 @@ impl ReduceFunction {
     /// [`ScriptError::Halted`], but the function may be used again.
     pub fn reduce(
         &self,
-        _inputs: &[ReduceInput<'_>],
-        _cancel: &Cancel,
+        inputs: &[ReduceInput<'_>],
+        cancel: &Cancel,
     ) -> Result<Vec<Result<Vec<u8>, String>>, ScriptError> {
-        todo!()
+        let mut results = vec![Ok(Vec::new()); inputs.len()];
+        let write_arguments = |call: usize, out: &mut Vec<u8>| inputs[call].write_arguments(out);
+        calls::run(
+            &self.host,
+            &self.program,
+            inputs.len(),
+            cancel,
+            write_arguments,
+            |call, outcome| {
+                results[call] = match outcome {
+                    Outcome::Returned(text) => Ok(text.to_vec()),
+                    Outcome::Threw(reason) => Err(reason.to_owned()),
+                    Outcome::Killed(reason) => return Err(ScriptError::Halted(reason.to_owned())),
+                };
+                Ok(())
+            },
+        )?;
+        Ok(results)
     }
 }
 

@@ -1,0 +1,426 @@
+//! Dates as V8, Couchbase's engine, reads them.
+//!
+//! boa reads only the standard's formats, but documents are full of `2010-07-22 20:00:20` and
+//! `July 22, 2010`. V8 first reads as much as it can as ISO 8601, then sorts whatever is left
+//! into day, time and zone by what surrounds each number and word. Local time is always UTC
+//! here, so that an index does not depend on where it was built.
+
+/// The furthest from 1970 that a JavaScript date can be.
+const MAX_TIME_MS: f64 = 8.64e15;
+const DAY_MS: i64 = 86_400_000;
+const MONTHS: [&str; 12] = [
+    "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
+];
+
+/// `Date.parse(text)`.
+pub fn parse(text: &str) -> f64 {
+    let mut rest = text;
+    let next = scan(&mut rest);
+    let mut parser = Parser {
+        rest,
+        next,
+        fields: Fields::default(),
+    };
+    parser.read().map_or(f64::NAN, clip)
+}
+
+/// The time that `new Date(milliseconds)` holds.
+pub fn clip(milliseconds: f64) -> f64 {
+    if milliseconds.abs() <= MAX_TIME_MS {
+        milliseconds.trunc() + 0.0
+    } else {
+        f64::NAN
+    }
+}
+
+/// Year, month from 1, day, hour, minute and second, unless the date is invalid.
+pub fn to_array(time: f64) -> Option<[f64; 6]> {
+    if time.is_nan() {
+        return None;
+    }
+    let (days, seconds) = (
+        (time as i64).div_euclid(DAY_MS),
+        (time as i64).rem_euclid(DAY_MS) / 1000,
+    );
+    // The estimate is within a year of the truth.
+    let estimate = 1970 + (days as f64 / 365.2425) as i64;
+    let year = (estimate - 2..=estimate + 1).rfind(|&year| days_since_1970(year, 1) <= days)?;
+    let month = (1..=12).rfind(|&month| days_since_1970(year, month) <= days)?;
+    let day = days - days_since_1970(year, month) + 1;
+    Some(
+        [
+            year,
+            month,
+            day,
+            seconds / 3600,
+            seconds / 60 % 60,
+            seconds % 60,
+        ]
+        .map(|part| part as f64),
+    )
+}
+
+/// To the first of the month. Years are counted from March, which puts leap days last.
+fn days_since_1970(year: i64, month: i64) -> i64 {
+    let (year, month) = if month > 2 {
+        (year, month - 3)
+    } else {
+        (year - 1, month + 9)
+    };
+    let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);
+    year * 365 + leap_days + (153 * month + 2) / 5 - 719_468
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Token {
+    Number {
+        value: i64,
+        digits: usize,
+    },
+    Sign(i64),
+    Symbol(char),
+    Month(i64),
+    /// `am` or `pm`, as hours to add.
+    Meridiem(i64),
+    /// A named zone, as hours from UTC.
+    Zone(i64),
+    Z,
+    T,
+    Word,
+    Space,
+    /// Other punctuation, or a remark in parentheses.
+    Ignored,
+    End,
+}
+
+/// Whether JavaScript counts a character as white space.
+pub fn is_space(character: char) -> bool {
+    (character.is_whitespace() && character != '\u{85}') || character == '\u{feff}'
+}
+
+fn scan(rest: &mut &str) -> Token {
+    let Some(first) = rest.chars().next().filter(|&c| c != '\0') else {
+        return Token::End;
+    };
+    let mut take = |belongs: &mut dyn FnMut(char) -> bool| {
+        let (run, after) = rest.split_at(rest.find(|c| !belongs(c)).unwrap_or(rest.len()));
+        *rest = after;
+        run
+    };
+    if first.is_ascii_digit() {
+        let run = take(&mut |c| c.is_ascii_digit());
+        let significant = run.trim_start_matches('0').bytes().take(9);
+        let value = significant.fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
+        return Token::Number {
+            value,
+            digits: run.len(),
+        };
+    }
+    if first >= 'A' && !is_space(first) {
+        return keyword(&take(&mut |c| c >= 'A' && !is_space(c)).to_ascii_lowercase());
+    }
+    if first == '(' {
+        let mut depth = 0;
+        take(&mut |c| {
+            depth += i64::from(c == '(') - i64::from(c == ')');
+            depth > 0 && c != '\0'
+        });
+        *rest = rest.strip_prefix(')').unwrap_or(rest);
+        return Token::Ignored;
+    }
+    *rest = &rest[first.len_utf8()..];
+    match first {
+        '+' => Token::Sign(1),
+        '-' => Token::Sign(-1),
+        ':' | '.' | ')' => Token::Symbol(first),
+        _ if is_space(first) => Token::Space,
+        _ => Token::Ignored,
+    }
+}
+
+fn keyword(word: &str) -> Token {
+    match word {
+        "am" => Token::Meridiem(0),
+        "pm" => Token::Meridiem(12),
+        "z" => Token::Z,
+        "t" => Token::T,
+        "ut" | "utc" | "gmt" => Token::Zone(0),
+        "edt" => Token::Zone(-4),
+        "est" | "cdt" => Token::Zone(-5),
+        "cst" | "mdt" => Token::Zone(-6),
+        "mst" | "pdt" => Token::Zone(-7),
+        "pst" => Token::Zone(-8),
+        _ => (1..)
+            .zip(MONTHS)
+            .find(|(_, name)| word.starts_with(name))
+            .map_or(Token::Word, |(month, _)| Token::Month(month)),
+    }
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+    next: Token,
+    fields: Fields,
+}
+
+impl Parser<'_> {
+    fn advance(&mut self) -> Token {
+        std::mem::replace(&mut self.next, scan(&mut self.rest))
+    }
+
+    fn skip(&mut self, token: Token) -> bool {
+        self.next == token && self.advance() == token
+    }
+
+    /// Takes a number of exactly that many digits, in that range.
+    fn fixed(&mut self, width: usize, range: std::ops::RangeInclusive<i64>) -> Option<i64> {
+        match self.next {
+            Token::Number { value, digits } if digits == width && range.contains(&value) => {
+                self.advance();
+                Some(value)
+            }
+            _ => None,
+        }
+    }
+
+    fn fraction_ms(&mut self) -> Option<i64> {
+        let Token::Number { value, digits } = self.advance() else {
+            return None;
+        };
+        Some(value * 1000 / 10_i64.pow(digits.min(9) as u32))
+    }
+
+    fn read(&mut self) -> Option<f64> {
+        if self.iso_day() && matches!(self.next, Token::T | Token::End) {
+            self.fields.is_iso = true;
+            if self.skip(Token::T) {
+                self.iso_time()?;
+            }
+        } else {
+            self.loose()?;
+        }
+        self.fields.time_ms()
+    }
+
+    /// Whether `YYYY[-MM[-DD]]` was read without a hitch. What came before a hitch is kept.
+    fn iso_day(&mut self) -> bool {
+        let year = if let Token::Sign(sign) = self.next {
+            self.advance();
+            self.fixed(6, 0..=999_999)
+                .filter(|&year| year != 0 || sign > 0)
+                .map(|year| sign * year)
+        } else {
+            self.fixed(4, 0..=9999)
+        };
+        let Some(year) = year else { return false };
+        self.fields.day.push(year);
+        for largest in [12, 31] {
+            if !self.skip(Token::Sign(-1)) {
+                break;
+            }
+            let Some(part) = self.fixed(2, 1..=largest) else {
+                return false;
+            };
+            self.fields.day.push(part);
+        }
+        true
+    }
+
+    fn iso_time(&mut self) -> Option<()> {
+        let hour = self.fixed(2, 0..=24)?;
+        self.skip(Token::Symbol(':')).then_some(())?;
+        let mut time = vec![hour, self.fixed(2, 0..=59)?];
+        if self.skip(Token::Symbol(':')) {
+            time.push(self.fixed(2, 0..=59)?);
+            if self.skip(Token::Symbol('.')) {
+                if hour == 24 && !matches!(self.next, Token::Number { value: 0, .. }) {
+                    return None;
+                }
+                time.push(self.fraction_ms()?);
+            }
+        }
+        self.fields.time = time;
+        if let Token::Sign(sign) = self.next {
+            self.advance();
+            let (hours, minutes) = if let Some(both) = self.fixed(4, 0..=2359) {
+                (both / 100, both % 100)
+            } else {
+                let hours = self.fixed(2, 0..=23)?;
+                self.skip(Token::Symbol(':')).then_some(())?;
+                (hours, self.fixed(2, 0..=59)?)
+            };
+            (minutes < 60).then_some(())?;
+            self.fields.zone = Some(Zone {
+                sign,
+                hours,
+                minutes: Some(minutes),
+            });
+        } else {
+            self.skip(Token::Z);
+        }
+        (self.next == Token::End).then_some(())
+    }
+
+    fn loose(&mut self) -> Option<()> {
+        let mut seen_number = !self.fields.day.is_empty();
+        loop {
+            let has_time = !self.fields.time.is_empty();
+            match self.advance() {
+                Token::End => return Some(()),
+                Token::Number { value, .. } => {
+                    seen_number = true;
+                    self.loose_number(value)?;
+                }
+                Token::Meridiem(hours) if has_time => self.fields.meridiem = Some(hours),
+                Token::Month(month) => {
+                    self.fields.named_month = Some(month);
+                    self.skip(Token::Sign(-1));
+                }
+                Token::Z if seen_number => self.fields.zone = Some(Zone::named(0)),
+                Token::Zone(hours) if seen_number => self.fields.zone = Some(Zone::named(hours)),
+                // Unknown words may only come first, and not touching a number.
+                Token::Meridiem(_) | Token::Zone(_) | Token::Z | Token::T | Token::Word
+                    if seen_number || matches!(self.next, Token::Number { .. }) =>
+                {
+                    return None;
+                }
+                Token::Sign(sign) if has_time || self.fields.zone.is_some_and(Zone::is_utc) => {
+                    seen_number = true;
+                    self.loose_offset(sign)?;
+                }
+                Token::Sign(_) | Token::Symbol(')') if seen_number => return None,
+                _ => {}
+            }
+        }
+    }
+
+    fn loose_number(&mut self, value: i64) -> Option<()> {
+        let fits_time = match self.fields.time.len() {
+            1 | 2 => value < 60,
+            3 => value < 1000,
+            _ => false,
+        };
+        if self.skip(Token::Symbol(':')) {
+            if self.skip(Token::Symbol(':')) {
+                self.fields.time.is_empty().then_some(())?;
+                self.fields.time = vec![value, 0];
+            } else {
+                (self.fields.time.len() < 4).then_some(())?;
+                self.fields.time.push(value);
+                self.skip(Token::Symbol('.'));
+            }
+        } else if self.skip(Token::Symbol('.')) && fits_time {
+            let milliseconds = self.fraction_ms()?;
+            self.fields.time.extend([value, milliseconds]);
+            self.fields.time.resize(4, 0);
+        } else if let Some(Zone {
+            minutes: minutes @ None,
+            ..
+        }) = &mut self.fields.zone
+            && value < 60
+        {
+            *minutes = Some(value);
+        } else if fits_time {
+            self.fields.time.push(value);
+            self.fields.time.resize(4, 0);
+            matches!(
+                self.next,
+                Token::End | Token::Space | Token::Z | Token::Sign(_)
+            )
+            .then_some(())?;
+        } else {
+            (self.fields.day.len() < 3).then_some(())?;
+            self.fields.day.push(value);
+            self.skip(Token::Sign(-1));
+        }
+        Some(())
+    }
+
+    fn loose_offset(&mut self, sign: i64) -> Option<()> {
+        let (mut number, mut width) = (0, 0);
+        if let Token::Number { value, digits } = self.next {
+            (number, width) = (value, digits);
+            self.advance();
+        }
+        let (hours, minutes) = match width {
+            _ if self.next == Token::Symbol(':') => (number, None),
+            1 | 2 => (number, Some(0)),
+            3 | 4 => (number / 100, Some(number % 100)),
+            _ => return None,
+        };
+        self.fields.zone = Some(Zone {
+            sign,
+            hours,
+            minutes,
+        });
+        Some(())
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Zone {
+    sign: i64,
+    hours: i64,
+    /// Absent while they are still expected.
+    minutes: Option<i64>,
+}
+
+impl Zone {
+    fn named(hours: i64) -> Self {
+        Self {
+            sign: hours.signum(),
+            hours: hours.abs(),
+            minutes: Some(0),
+        }
+    }
+
+    fn is_utc(self) -> bool {
+        self.hours == 0 && self.minutes == Some(0)
+    }
+}
+
+/// The numbers found so far, in the order met.
+#[derive(Debug, Default)]
+struct Fields {
+    day: Vec<i64>,
+    named_month: Option<i64>,
+    is_iso: bool,
+    time: Vec<i64>,
+    meridiem: Option<i64>,
+    zone: Option<Zone>,
+}
+
+impl Fields {
+    fn time_ms(&self) -> Option<f64> {
+        let first = *self.day.first()?;
+        let [second, third] = [1, 2].map(|index| self.day.get(index).copied().unwrap_or(1));
+        let starts_with_year = self.is_iso || !(1..=31).contains(&first);
+        let (year, month, day) = match (self.named_month, starts_with_year) {
+            (None, true) => (first, second, third),
+            (None, false) => (third, first, second),
+            (Some(month), true) => (first, month, second),
+            (Some(month), false) => (second, month, first),
+        };
+        let year = match year {
+            0..50 if !self.is_iso => year + 2000,
+            50..100 if !self.is_iso => year + 1900,
+            _ => year,
+        };
+        let [mut hour, minute, second, millisecond] =
+            [0, 1, 2, 3].map(|index| self.time.get(index).copied().unwrap_or(0));
+        if let Some(offset) = self.meridiem {
+            hour = (hour <= 12).then_some(hour % 12 + offset)?;
+        }
+        let is_day = (1..=12).contains(&month) && (1..=31).contains(&day);
+        let is_time = hour < 24 && minute < 60 && second < 60 && millisecond < 1000;
+        if !is_day || !(is_time || [hour, minute, second, millisecond] == [24, 0, 0, 0]) {
+            return None;
+        }
+        let offset_minutes = self.zone.map_or(0, |zone| {
+            zone.sign * (zone.hours * 60 + zone.minutes.unwrap_or(0))
+        });
+        let days = days_since_1970(year, month) + day - 1;
+        let time_ms = ((hour * 60 + minute - offset_minutes) * 60 + second) * 1000 + millisecond;
+        Some(days as f64 * DAY_MS as f64 + time_ms as f64)
+    }
+}

@@ -1,0 +1,75 @@
+//! JSON text as JavaScript reads and writes it. Both engines use this, so they cannot disagree.
+//!
+//! Text that is read here has been validated already, by the store or by being written by boa.
+
+pub use taproom_store::json::{elements, members, write_string};
+
+/// The double that a JSON number stands for.
+pub fn number(text: &[u8]) -> f64 {
+    if text.len() <= 15 && text.iter().all(u8::is_ascii_digit) {
+        return text
+            .iter()
+            .fold(0_u64, |sum, digit| sum * 10 + u64::from(digit - b'0')) as f64;
+    }
+    str::from_utf8(text)
+        .ok()
+        .and_then(|text| text.parse().ok())
+        .unwrap_or(f64::NAN)
+}
+
+/// What lies between the quotes of a JSON string.
+pub fn unquoted(text: &[u8]) -> &[u8] {
+    text.get(1..text.len().saturating_sub(1))
+        .unwrap_or_default()
+}
+
+/// Undoes the escapes of an unquoted string. UTF-16, because `"\ud800"` is a JavaScript string.
+pub fn unescape(text: &str) -> Vec<u16> {
+    let mut units = Vec::with_capacity(text.len());
+    let mut rest = text;
+    while let Some((plain, escape)) = rest.split_once('\\') {
+        units.extend(plain.encode_utf16());
+        let (unit, length) = match escape.as_bytes().first() {
+            Some(b'u') => {
+                let unit = escape
+                    .get(1..5)
+                    .and_then(|hex| u16::from_str_radix(hex, 16).ok());
+                (unit.unwrap_or(0xfffd), 5)
+            }
+            Some(b'b') => (0x08, 1),
+            Some(b't') => (0x09, 1),
+            Some(b'n') => (0x0a, 1),
+            Some(b'f') => (0x0c, 1),
+            Some(b'r') => (0x0d, 1),
+            other => (other.copied().map_or(0xfffd, u16::from), 1),
+        };
+        units.push(unit);
+        rest = escape.get(length..).unwrap_or_default();
+    }
+    units.extend(rest.encode_utf16());
+    units
+}
+
+/// Appends `JSON.stringify(number)`.
+pub fn write_number(out: &mut Vec<u8>, number: f64) {
+    if number.is_finite() {
+        with_number_text(number, |text| out.extend_from_slice(text.as_bytes()));
+    } else {
+        out.extend_from_slice(b"null");
+    }
+}
+
+/// Lends `String(number)` to `use_text`.
+pub fn with_number_text<T>(number: f64, use_text: impl FnOnce(&str) -> T) -> T {
+    if number.fract() == 0.0 && number.abs() < 1e15 {
+        use_text(itoa::Buffer::new().format(number as i64))
+    } else {
+        use_text(ryu_js::Buffer::new().format(number))
+    }
+}
+
+/// Ends an array or object whose every item was followed by a comma.
+pub fn close(out: &mut Vec<u8>, bracket: u8) {
+    out.pop_if(|last| *last == b',');
+    out.push(bracket);
+}
