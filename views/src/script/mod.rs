@@ -26,6 +26,8 @@ mod protocol;
 mod reads;
 mod reduce;
 mod rows;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 use std::sync::Arc;

@@ -27,7 +27,7 @@ pub(super) use sandbox::Sandbox;
 use watchdog::Watchdog;
 
 /// boa's parser and its built-in functions recurse on the native stack.
-const STACK_BYTES: usize = 64 << 20;
+pub(super) const STACK_BYTES: usize = 64 << 20;
 /// How far below the server's scheduling priority a worker runs.
 const NICENESS: i32 = 10;
 /// How many functions a worker keeps loaded.

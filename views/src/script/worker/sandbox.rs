@@ -6,15 +6,19 @@
 //! returned, the globals and built-ins are compared with their [`Pristine`] record: if the script
 //! changed one, the results are thrown away and from then on each call gets a context of its own.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use boa_engine::context::HostHooks;
+use boa_engine::context::intrinsics::StandardConstructor;
 use boa_engine::job::IdleJobExecutor;
 use boa_engine::module::IdleModuleLoader;
 use boa_engine::optimizer::OptimizerOptions;
 use boa_engine::property::PropertyKey;
-use boa_engine::{Context, JsError, JsNativeError, JsObject, JsResult, JsString, JsValue, Source};
+use boa_engine::{
+    Context, EngineError, JsError, JsNativeError, JsObject, JsResult, JsString, JsValue, Source,
+};
 
 use super::builtins::{self, ROWS};
 use super::pristine::Pristine;
@@ -108,7 +112,20 @@ pub fn try_out(program: &Program) -> Result<Environment, String> {
     let environment = realm
         .environment()
         .map_err(|error| realm.describe(&error))?;
-    realm.function().map_err(|error| realm.describe(&error))?;
+    let function = realm.function().map_err(|error| realm.describe(&error))?;
+    // A generator would never run, and an async function would hide what it throws.
+    let kinds = realm.context.intrinsics().constructors();
+    let deferred = [
+        kinds.async_function(),
+        kinds.generator_function(),
+        kinds.async_generator_function(),
+    ];
+    if deferred
+        .iter()
+        .any(|kind| function.prototype() == Some(kind.prototype()))
+    {
+        return Err("the function may not be async or a generator".into());
+    }
     Ok(environment)
 }
 
@@ -230,7 +247,7 @@ impl Realm {
                     .map(|json| String::from_utf8_lossy(&json).into_owned()),
             };
             text.unwrap_or_else(|_| "a value was thrown".into())
-        } else if let Some(boa_engine::EngineError::RuntimeLimit(_)) = error.as_engine() {
+        } else if let Some(EngineError::RuntimeLimit(_)) = error.as_engine() {
             format!("recursion is too deep: the limit is {MAX_CALL_DEPTH} calls")
         } else {
             error.to_string()
@@ -247,7 +264,7 @@ impl Realm {
             constructors.number(),
             constructors.boolean(),
         ]
-        .map(boa_engine::context::intrinsics::StandardConstructor::prototype);
+        .map(StandardConstructor::prototype);
         Ok(Environment {
             globals: self.names(&[self.context.global_object(), object.clone()])?,
             object_members: self.names(std::slice::from_ref(&object))?,
@@ -255,8 +272,8 @@ impl Realm {
         })
     }
 
-    fn names(&mut self, objects: &[JsObject]) -> JsResult<std::collections::BTreeSet<String>> {
-        let mut names = std::collections::BTreeSet::new();
+    fn names(&mut self, objects: &[JsObject]) -> JsResult<BTreeSet<String>> {
+        let mut names = BTreeSet::new();
         for object in objects {
             names.extend(
                 object

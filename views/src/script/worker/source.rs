@@ -7,6 +7,7 @@
 
 use boa_engine::Source;
 use boa_engine::ast::declaration::Binding;
+use boa_engine::ast::expression::access::PropertyAccess;
 use boa_engine::ast::function::FunctionExpression;
 use boa_engine::ast::scope::Scope;
 use boa_engine::ast::{Declaration, Expression, Position, Spanned, Statement, StatementListItem};
@@ -92,7 +93,7 @@ fn find_function(parsed: &Parsed) -> Option<Found> {
             StatementListItem::Statement(statement) => match &**statement {
                 Statement::Expression(Expression::Literal(_)) => return None,
                 Statement::Expression(expression) => {
-                    return Some((item, Found::At(expression.span().start())));
+                    return Some((item, Found::At(start_of(expression))));
                 }
                 Statement::Var(declaration) => &declaration.0,
                 _ => return None,
@@ -119,6 +120,17 @@ fn find_function(parsed: &Parsed) -> Option<Found> {
     let unused = candidates
         .find(|(item, found)| !matches!(*found, Found::Named(name) if is_helper(item, name)));
     Some(unused.unwrap_or(last).1)
+}
+
+/// boa's own span for a call starts at its arguments.
+fn start_of(expression: &Expression) -> Position {
+    match expression {
+        Expression::Call(call) => start_of(call.function()),
+        Expression::PropertyAccess(PropertyAccess::Simple(access)) => start_of(access.target()),
+        Expression::Binary(binary) => start_of(binary.lhs()),
+        Expression::Conditional(choice) => start_of(choice.condition()),
+        _ => expression.span().start(),
+    }
 }
 
 fn anonymous_function_before(source: &str, parenthesis: usize) -> Option<usize> {

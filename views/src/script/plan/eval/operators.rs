@@ -36,10 +36,12 @@ impl<'a> Run<'a, '_> {
             Binary::Multiply => return self.arithmetic(left, right, |a, b| Some(a * b)),
             // boa gives `0 / -1` a sign that depends on how it holds the two numbers.
             Binary::Divide => {
-                return self.arithmetic(left, right, |a, b| (a != 0.0 || b >= 0.0).then_some(a / b));
+                return self
+                    .arithmetic(left, right, |a, b| (a != 0.0 || b >= 0.0).then_some(a / b));
             }
             Binary::Remainder => {
-                return self.arithmetic(left, right, |a, b| (!is_least_integer(a)).then_some(a % b));
+                return self
+                    .arithmetic(left, right, |a, b| (!is_least_integer(a)).then_some(a % b));
             }
             Binary::Equal => self.loosely_equal(left, right)?,
             Binary::NotEqual => !self.loosely_equal(left, right)?,
