@@ -1,3 +1,38 @@
-//! Views.
+//! Taproom's views: JavaScript map and reduce functions over a bucket, with indexes that follow
+//! its change feed.
+//!
+//! ```text
+//! change feed -> index (a thread for each design document) -> script -> tree
+//!                                                                        |
+//!                                         query <- result cache <- snapshot
+//! ```
+//!
+//! [`Views`] is the way in. Its `async` methods never block the thread that polls them.
 
+mod big_keys;
+mod blocking;
+mod cache;
+mod collation;
+mod context;
+mod definition;
+mod design;
+mod error;
+mod index;
+mod pace;
+mod query;
+mod report;
+mod row;
 mod script;
+mod tree;
+mod trial;
+mod views;
+
+pub use big_keys::BigKey;
+pub use definition::MAX_DESIGN_BYTES;
+pub use design::DesignDocument;
+pub use error::{Error, Result};
+pub use query::{Answer, CacheStatus, MAX_QUERY_BYTES, QueryRequest, Stream};
+pub use report::{DesignInfo, Failure, Stats, ViewInfo};
+pub use script::{ScriptConfig, ScriptHost, run_worker};
+pub use trial::Trial;
+pub use views::Views;

@@ -1,0 +1,47 @@
+//! Design documents and view queries.
+
+mod designs;
+mod query;
+
+use hyper::StatusCode;
+use taproom_views::Error;
+
+use super::{ApiError, Need, Route};
+use crate::insight::Operation;
+
+pub fn routes() -> Vec<Route> {
+    const DESIGN: &str = "/{bucket}/_design/{design}";
+    const VIEW: &str = "/{bucket}/_design/{design}/_view/{view}";
+    vec![
+        Route::get(DESIGN, Need::Read, designs::get),
+        Route::put(DESIGN, Need::Admin, designs::put),
+        Route::delete(DESIGN, Need::Admin, designs::delete),
+        Route::get(
+            "/{bucket}/_design/{design}/_info",
+            Need::Read,
+            designs::info,
+        ),
+        Route::get(VIEW, Need::Read, query::answer).recorded_as(Operation::Query),
+        Route::post(VIEW, Need::Read, query::answer).recorded_as(Operation::Query),
+        // It runs the caller's JavaScript, as saving a design document does.
+        Route::post("/{bucket}/_try_view", Need::Admin, designs::try_view),
+    ]
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::BadRequest(reason) => Self::bad_request(reason),
+            Error::BadQuery(reason) => {
+                Self::new(StatusCode::BAD_REQUEST, "query_parse_error", reason)
+            }
+            Error::InvalidDesign(reason) => {
+                Self::new(StatusCode::BAD_REQUEST, "invalid_design_document", reason)
+            }
+            Error::NotFound(reason) => Self::not_found(reason),
+            Error::Failed(reason) => Self::new(StatusCode::INTERNAL_SERVER_ERROR, "error", reason),
+            Error::Unavailable(reason) => Self::unavailable(reason),
+            Error::Store(error) => error.into(),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Querying a view.
+
+use bytes::Bytes;
+use hyper::header::{AGE, ETAG, HeaderName, HeaderValue, IF_NONE_MATCH};
+use hyper::{Method, StatusCode};
+use taproom_views::{CacheStatus, MAX_QUERY_BYTES, QueryRequest, Stream};
+
+use crate::http::{ApiError, JSON, Output, Reply, Request};
+use crate::insight::Stage;
+
+const X_CACHE: HeaderName = HeaderName::from_static("x-cache");
+const X_WARNING: HeaderName = HeaderName::from_static("x-warning");
+
+pub async fn answer(mut request: Request) -> Result<Reply, ApiError> {
+    let mut body = None;
+    if request.method() == Method::POST {
+        body = Some(Box::pin(read_body(&mut request)).await?);
+    }
+    let (design, view) = (request.param("design"), request.param("view"));
+    let query = QueryRequest {
+        design: &design,
+        view: &view,
+        params: request.query().raw(),
+        body: body.as_ref(),
+    };
+    let answer = request.bucket()?.views.query(query).await?;
+    if answer.waited {
+        request.mark(Stage::Index);
+    }
+
+    let etag = answer.cache.as_ref().and_then(|cache| cache.etag.as_ref());
+    let mut reply = match answer.rest {
+        Some(rest) => {
+            let produce = |out| stream(out, answer.body, rest);
+            Box::pin(Reply::streamed(request.link().clone(), JSON, produce)).await?
+        }
+        None if etag.is_some_and(|etag| client_has(&request, etag)) => {
+            Reply::empty(StatusCode::NOT_MODIFIED)
+        }
+        None => Reply::bytes(JSON, answer.body),
+    };
+    if let Some(warning) = answer.warning {
+        reply = reply.with_header(X_WARNING, warning);
+    }
+    Ok(answer.cache.into_iter().fold(reply, with_cache_headers))
+}
+
+async fn read_body(request: &mut Request) -> Result<Bytes, ApiError> {
+    request.bucket()?;
+    if !request.is_sent_as("application/json") {
+        return Err(ApiError::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "bad_content_type",
+            "send a query's body with Content-Type: application/json",
+        ));
+    }
+    request.text_up_to(MAX_QUERY_BYTES).await
+}
+
+async fn stream(mut out: Output, first: Bytes, mut rest: Stream) -> Result<Output, ApiError> {
+    out.buffer = first.into();
+    out.flush_if_full().await;
+    while let Some(piece) = rest.next().await? {
+        out.buffer.extend_from_slice(&{ piece });
+        out.flush_if_full().await;
+    }
+    Ok(out)
+}
+
+fn client_has(request: &Request, etag: &[u8]) -> bool {
+    let is_ours = |tag: &str| tag.trim().trim_start_matches("W/").as_bytes() == etag;
+    request.method() != Method::POST
+        && (request.header(IF_NONE_MATCH)).is_some_and(|tags| tags.split(',').any(is_ours))
+}
+
+fn with_cache_headers(reply: Reply, cache: CacheStatus) -> Reply {
+    let status = HeaderValue::from_static(if cache.is_hit { "hit" } else { "miss" });
+    let reply = reply
+        .with_header(X_CACHE, status)
+        .with_header(AGE, cache.age_s);
+    match cache.etag.map(HeaderValue::from_maybe_shared) {
+        Some(Ok(etag)) => reply.with_header(ETAG, etag),
+        _ => reply,
+    }
+}

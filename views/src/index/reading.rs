@@ -1,0 +1,97 @@
+//! Reading the change feed in batches that map functions can take.
+
+use std::ops::Range;
+
+use taproom_store::{Change, Changes, Content, Meta};
+
+use super::Index;
+use super::update::Update;
+use crate::Result;
+use crate::pace::Pace;
+use crate::script::{Batch, Document};
+
+/// A batch ends at whichever of these it reaches first.
+const BATCH_DOCUMENTS: usize = 1024;
+const BATCH_BYTES: usize = 1 << 20;
+
+/// One batch of changes, copied so that it pins none of the feed's buffers.
+#[derive(Default)]
+pub struct Reading {
+    ids: String,
+    bodies: Vec<u8>,
+    documents: Vec<(Range<usize>, Range<usize>, Meta)>,
+    /// Keys that get no rows, with the reason unless they were deleted.
+    pub rowless: Vec<(Vec<u8>, Option<String>)>,
+}
+
+impl Reading {
+    /// Reads the next batch, and says whether there may be another.
+    pub fn refill(&mut self, changes: &mut Changes, pace: &Pace) -> Result<bool> {
+        self.ids.clear();
+        self.bodies.clear();
+        self.documents.clear();
+        self.rowless.clear();
+        for count in 0..BATCH_DOCUMENTS {
+            if count % 64 == 0 {
+                pace.step()?;
+            }
+            let Some(change) = changes.next() else {
+                return Ok(false);
+            };
+            self.add(change?);
+            if self.body_bytes() >= BATCH_BYTES {
+                break;
+            }
+        }
+        Ok(true)
+    }
+
+    pub fn add(&mut self, Change { key, content }: Change) {
+        let reason = match (content, str::from_utf8(&key)) {
+            (Content::Document(document), Ok(id)) => {
+                let (id_start, body_start) = (self.ids.len(), self.bodies.len());
+                self.ids.push_str(id);
+                self.bodies.extend_from_slice(&document.body);
+                let (id, body) = (id_start..self.ids.len(), body_start..self.bodies.len());
+                return self.documents.push((id, body, document.meta));
+            }
+            (Content::Document(_), Err(_)) => Some("the key is not UTF-8".to_owned()),
+            (Content::Damaged(error), _) => Some(error.to_string()),
+            (Content::Deleted, _) => None,
+        };
+        self.rowless.push((key.to_vec(), reason));
+    }
+
+    pub fn body_bytes(&self) -> usize {
+        self.bodies.len()
+    }
+
+    pub fn batch(&self) -> Batch<'_> {
+        Batch::new(self.documents.iter().map(|(id, body, meta)| Document {
+            id: &self.ids[id.clone()],
+            body: &self.bodies[body.clone()],
+            is_json: meta.is_json,
+            seqno: meta.seqno,
+            revision: meta.revision,
+            cas: meta.cas,
+            expiry: meta.expiry,
+            flags: meta.flags,
+        }))
+    }
+
+    /// Records the whole batch in `update`.
+    pub(super) fn feed(
+        &self,
+        update: &mut Update<'_>,
+        index: &Index,
+        batch: &Batch<'_>,
+    ) -> Result<()> {
+        for (id, reason) in &self.rowless {
+            match reason {
+                Some(reason) => update.fail(id, reason)?,
+                None => update.retract(id)?,
+            }
+        }
+        update.map(index, batch)
+    }
+}

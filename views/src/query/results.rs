@@ -1,0 +1,149 @@
+//! The result cache.
+//!
+//! A result is filed under its view's id and the text of its query, undecoded and less `stale` and
+//! `cache_ttl`. Whether it will do is decided by each query that finds it, from that query's own
+//! `cache_ttl` and `stale`.
+
+use std::collections::HashMap;
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
+
+use super::{Answer, CacheStatus};
+use crate::cache::Cache;
+use crate::design::View;
+
+/// The largest result that is cached, and the longest query.
+pub const RESULT_BYTES_MAX: usize = 2 << 20;
+pub const KEY_BYTES_MAX: usize = 64 << 10;
+
+pub struct ResultCache {
+    pub entries: Cache<Box<[u8]>, Arc<Cached>>,
+    /// A lock for each result that is being computed.
+    computing: Mutex<HashMap<Box<[u8]>, Weak<AsyncMutex<()>>>>,
+    pub hits: AtomicU64,
+    pub misses: AtomicU64,
+}
+
+pub struct Cached {
+    body: Bytes,
+    etag: Bytes,
+    warning: Option<String>,
+    /// When its query arrived: it reflects every write before that, if `was_fresh`.
+    pub asked_at: Instant,
+    pub was_fresh: bool,
+    /// The position of the snapshot that it was read from.
+    pub position: u64,
+}
+
+impl Cached {
+    pub fn new(answer: &Answer, asked_at: Instant, was_fresh: bool, position: u64) -> Self {
+        let hash = foldhash::quality::FixedState::default().hash_one(&answer.body);
+        Self {
+            // A copy has no spare capacity, which the quota would not know of.
+            body: Bytes::copy_from_slice(&answer.body),
+            etag: format!("\"{hash:016x}\"").into(),
+            warning: answer.warning.clone(),
+            asked_at,
+            was_fresh,
+            position,
+        }
+    }
+
+    fn answer(&self, is_hit: bool, age_s: u64) -> Answer {
+        Answer {
+            body: self.body.clone(),
+            rest: None,
+            waited: false,
+            warning: self.warning.clone(),
+            cache: Some(CacheStatus {
+                is_hit,
+                age_s,
+                etag: Some(self.etag.clone()),
+            }),
+        }
+    }
+}
+
+/// The right to compute one result.
+pub struct Turn<'a> {
+    cache: &'a ResultCache,
+    key: &'a [u8],
+    lock: Option<Arc<AsyncMutex<()>>>,
+    guard: Option<OwnedMutexGuard<()>>,
+}
+
+impl ResultCache {
+    pub fn new(entries: Cache<Box<[u8]>, Arc<Cached>>) -> Self {
+        Self {
+            entries,
+            computing: Mutex::default(),
+            hits: AtomicU64::new(0),
+            misses: AtomicU64::new(0),
+        }
+    }
+
+    /// The result under `key`, if there is one and it `will_do` at the time `now`.
+    pub fn get(
+        &self,
+        key: &[u8],
+        now: Instant,
+        will_do: impl FnOnce(&Cached) -> bool,
+    ) -> Option<Answer> {
+        let cached = self.entries.get(key).filter(|cached| will_do(cached))?;
+        self.hits.fetch_add(1, Ordering::Relaxed);
+        Some(cached.answer(true, now.duration_since(cached.asked_at).as_secs()))
+    }
+
+    /// Keeps a result, and gives the answer for the query that computed it.
+    pub fn put(&self, key: &[u8], cached: Cached) -> Answer {
+        let answer = cached.answer(false, 0);
+        let bytes = size_of::<Cached>() + key.len() + cached.body.len();
+        self.entries.insert(key.into(), Arc::new(cached), bytes);
+        answer
+    }
+
+    /// Waits until nobody else is computing the result under `key`. If they give up, the next in
+    /// line takes over.
+    pub async fn take_turn<'a>(&'a self, key: &'a [u8]) -> Turn<'a> {
+        let lock = {
+            let mut computing = self.computing.lock();
+            let known = computing.entry(key.into()).or_default();
+            let lock = known.upgrade().unwrap_or_default();
+            *known = Arc::downgrade(&lock);
+            lock
+        };
+        let mut turn = Turn {
+            cache: self,
+            key,
+            lock: Some(Arc::clone(&lock)),
+            guard: None,
+        };
+        turn.guard = Some(lock.lock_owned().await);
+        turn
+    }
+
+    /// Drops the results of one view.
+    pub fn forget(&self, view: &View) {
+        self.entries
+            .remove_if(|key| key.starts_with(&view.id.to_le_bytes()));
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut computing = self.cache.computing.lock();
+        (self.guard, self.lock) = (None, None);
+        if computing
+            .get(self.key)
+            .is_some_and(|lock| lock.strong_count() == 0)
+        {
+            computing.remove(self.key);
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! The append-only file that holds stored nodes, read through the bucket's node cache.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use serde::{Deserialize, Serialize};
+
+use super::node::Link;
+use super::{Child, Node, NodeId, Tree, TreeError};
+use crate::cache::Cache;
+
+/// How much an [`Appender`] gathers before it writes.
+const WRITE_BYTES: usize = 128 << 10;
+
+/// The largest node that is copied and checked without leaving the calling thread.
+const INSTANT_READ_BYTES: u32 = 32 << 10;
+
+/// Recently used nodes of all the files of one bucket.
+pub type NodeCache = Cache<NodeId, Arc<Node>>;
+
+/// How a reader may get at nodes that are not in the cache.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// Only if the operating system has them in memory; otherwise [`TreeError::WouldBlock`].
+    Instant,
+    /// From the disk.
+    Blocking,
+    /// From the disk, and without caching leaves, so that a long scan evicts nothing.
+    Sweeping,
+}
+
+/// Where some bytes lie in a file, and their CRC-32.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Extent {
+    offset: u64,
+    len: u32,
+    checksum: u32,
+}
+
+impl Extent {
+    /// The offset of the byte after it.
+    pub fn end(&self) -> u64 {
+        self.offset + u64::from(self.len)
+    }
+}
+
+/// An open index file. Snapshots keep it readable after compaction has unlinked it.
+pub struct NodeFile {
+    pub path: PathBuf,
+    pub file: File,
+    id: u64,
+    is_damaged: AtomicBool,
+    cache: Arc<NodeCache>,
+}
+
+impl NodeFile {
+    pub fn new(path: PathBuf, file: File, cache: Arc<NodeCache>) -> Arc<Self> {
+        static IDS: AtomicU64 = AtomicU64::new(0);
+        let id = IDS.fetch_add(1, Ordering::Relaxed);
+        Arc::new(Self {
+            path,
+            file,
+            id,
+            is_damaged: AtomicBool::new(false),
+            cache,
+        })
+    }
+
+    /// Names the node that `child` points to.
+    pub fn node_id(&self, child: &Child) -> NodeId {
+        match child.link {
+            Link::Held { serial, .. } => NodeId::Held { serial },
+            Link::Stored(extent) => NodeId::Stored {
+                file: self.id,
+                offset: extent.offset,
+            },
+        }
+    }
+
+    /// The node that `child` points to.
+    pub fn load(&self, child: &Child, access: Access) -> Result<Arc<Node>, TreeError> {
+        let extent = match &child.link {
+            Link::Held { node, .. } => return Ok(Arc::clone(node)),
+            Link::Stored(extent) => *extent,
+        };
+        let id = self.node_id(child);
+        if let Some(node) = self.cache.get(&id) {
+            return Ok(node);
+        }
+        let bytes = self.read(extent, access)?;
+        let node = Node::decode(&bytes, child.height);
+        let node = node.ok_or_else(|| self.damaged(extent, "not a node"))?;
+        let node = Arc::new(node);
+        if access != Access::Sweeping || !node.is_leaf() {
+            self.cache.insert(id, Arc::clone(&node), node.ram_bytes());
+        }
+        Ok(node)
+    }
+
+    /// The bytes of `extent`, checked.
+    pub fn read(&self, extent: Extent, access: Access) -> Result<Vec<u8>, TreeError> {
+        let instant = access == Access::Instant;
+        if instant && extent.len > INSTANT_READ_BYTES {
+            return Err(TreeError::WouldBlock);
+        }
+        let mut bytes = vec![0; extent.len as usize];
+        if instant {
+            if !read_if_in_memory(&self.file, &mut bytes, extent.offset) {
+                return Err(TreeError::WouldBlock);
+            }
+        } else if let Err(error) = self.file.read_exact_at(&mut bytes, extent.offset) {
+            return Err(self.damaged(extent, error));
+        }
+        if crc32fast::hash(&bytes) != extent.checksum {
+            return Err(self.damaged(extent, "wrong checksum"));
+        }
+        Ok(bytes)
+    }
+
+    /// Whether any read has failed. Such a file is not trusted again.
+    pub fn is_damaged(&self) -> bool {
+        self.is_damaged.load(Ordering::Relaxed)
+    }
+
+    /// Unlinks the file and drops its nodes from the cache.
+    pub fn remove(&self) {
+        // If this fails, the next start finds the file unclaimed and tries again.
+        let _ = std::fs::remove_file(&self.path);
+        self.cache
+            .remove_if(|id| matches!(id, NodeId::Stored { file, .. } if *file == self.id));
+    }
+
+    fn damaged(&self, extent: Extent, cause: impl Display) -> TreeError {
+        let (path, offset) = (self.path.display(), extent.offset);
+        let reason = format!("{path} is damaged at offset {offset} ({cause})");
+        if !self.is_damaged.swap(true, Ordering::Relaxed) {
+            log::warn!("{reason}; the index will be rebuilt");
+        }
+        TreeError::Damaged(reason)
+    }
+}
+
+/// Fills `bytes` from the page cache, or fails rather than wait for the disk.
+#[cfg(target_os = "linux")]
+fn read_if_in_memory(file: &File, bytes: &mut [u8], offset: u64) -> bool {
+    use rustix::io::{ReadWriteFlags, preadv2};
+    let wanted = bytes.len();
+    let buffers = &mut [io::IoSliceMut::new(bytes)];
+    preadv2(file, buffers, offset, ReadWriteFlags::NOWAIT) == Ok(wanted)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn read_if_in_memory(_file: &File, _bytes: &mut [u8], _offset: u64) -> bool {
+    false
+}
+
+/// The one writer of a [`NodeFile`]. What it appends may be read only after [`Appender::flush`].
+pub struct Appender {
+    pub file: Arc<NodeFile>,
+    /// Where `buffer` belongs in the file.
+    offset: u64,
+    buffer: Vec<u8>,
+}
+
+impl Appender {
+    pub fn new(file: Arc<NodeFile>, offset: u64) -> Self {
+        Self {
+            file,
+            offset,
+            buffer: Vec::new(),
+        }
+    }
+
+    /// The length of the file, once flushed.
+    pub fn end(&self) -> u64 {
+        self.offset + self.buffer.len() as u64
+    }
+
+    /// Appends whatever `encode` adds to the buffer.
+    pub fn append(&mut self, encode: impl FnOnce(&mut Vec<u8>)) -> io::Result<Extent> {
+        let (offset, start) = (self.end(), self.buffer.len());
+        encode(&mut self.buffer);
+        let extent = Extent {
+            offset,
+            len: (self.buffer.len() - start) as u32,
+            checksum: crc32fast::hash(&self.buffer[start..]),
+        };
+        if self.buffer.len() >= WRITE_BYTES {
+            self.write_buffer()?;
+        }
+        Ok(extent)
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        let written = self.write_buffer();
+        self.buffer = Vec::new();
+        written
+    }
+
+    fn write_buffer(&mut self) -> io::Result<()> {
+        let written = self.file.file.write_all_at(&self.buffer, self.offset);
+        // Offsets name nodes in the cache, so not even those of a failed write are used again.
+        self.offset = self.end();
+        self.buffer.clear();
+        written
+    }
+
+    /// The same tree with every node stored.
+    pub fn store_tree(&mut self, tree: &Tree) -> io::Result<Tree> {
+        let root = tree.root.as_ref().map(|root| self.store(root));
+        Ok(Tree {
+            root: root.transpose()?,
+            ..tree.clone()
+        })
+    }
+
+    /// Writes the held nodes of a subtree, children first.
+    pub(super) fn store(&mut self, child: &Child) -> io::Result<Child> {
+        let Link::Held { node, .. } = &child.link else {
+            return Ok(child.clone());
+        };
+        let mut node = Arc::clone(node);
+        if node.children.iter().any(|below| below.held_bytes() > 0) {
+            let mut relinked = Node::default();
+            for (index, below) in node.children.iter().enumerate() {
+                relinked.push_child(node.key(index), self.store(below)?);
+            }
+            node = Arc::new(relinked);
+        }
+        let extent = self.append(|buffer| node.encode(buffer))?;
+        let below: u64 = node.children.iter().map(|below| below.stored_bytes).sum();
+        let stored = Child {
+            stored_bytes: below + u64::from(extent.len),
+            link: Link::Stored(extent),
+            ..*child
+        };
+        // Leaves are left for queries to fetch: most of those in a big build are never asked for.
+        if !node.is_leaf() {
+            let bytes = node.ram_bytes();
+            self.file
+                .cache
+                .insert(self.file.node_id(&stored), node, bytes);
+        }
+        Ok(stored)
+    }
+}

@@ -1,0 +1,207 @@
+//! The design documents of one bucket.
+//!
+//! Queries find a view without taking a lock. Changes to design documents take turns, and are
+//! saved in the bucket's settings before they take effect.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use taproom_store::{Bucket, StoredDesign};
+
+use crate::context::Context;
+use crate::definition::{self, Definition};
+use crate::design::{Design, DesignDocument, Functions, View};
+use crate::index::Writer;
+use crate::script::{Cancel, ScriptHost};
+use crate::{Error, Result, blocking};
+
+/// The most design documents in a bucket. Each has a thread.
+const MAX_DESIGNS: usize = 256;
+
+/// The views of one bucket. Clones share them.
+#[derive(Clone)]
+pub struct Views {
+    pub(crate) context: Arc<Context>,
+    designs: Arc<Designs>,
+}
+
+struct Designs {
+    running: ArcSwap<BTreeMap<String, Arc<Design>>>,
+    /// Held while `running` is being changed.
+    is_closed: Mutex<bool>,
+}
+
+impl Views {
+    /// Opens the bucket's indexes and starts bringing them up to date. An index file that is
+    /// missing, damaged or outdated is rebuilt in the background. Blocks briefly.
+    pub fn open(bucket: Arc<Bucket>, scripts: &ScriptHost) -> Result<Self> {
+        let context = Arc::new(Context::new(bucket, scripts.clone()));
+        let mut files = Writer::open_all(&context);
+        let mut running = BTreeMap::new();
+        for (name, stored) in &context.bucket.settings().design_documents {
+            let views = definition::parse_design(stored.body.as_bytes()).unwrap_or_else(|error| {
+                log::error!("design document {name:?} has no views until it is fixed: {error}");
+                Vec::new()
+            });
+            let views = views.into_iter().map(|view| (view, Functions::default()));
+            let design = Design::start(&context, name, views, &mut files)?;
+            running.insert(name.clone(), Arc::new(design));
+        }
+        files.into_iter().for_each(Writer::remove);
+        let designs = Arc::new(Designs {
+            running: ArcSwap::from_pointee(running),
+            is_closed: Mutex::new(false),
+        });
+        Ok(Self { context, designs })
+    }
+
+    /// Stops indexing and saves the indexes. Call it before closing the bucket. Blocks.
+    pub fn close(&self) {
+        let mut is_closed = self.designs.is_closed.lock();
+        *is_closed = true;
+        for design in self.running().values() {
+            self.save(design.stop());
+            design.retire(&self.context);
+        }
+    }
+
+    /// Call this after flushing the bucket, so that no query shows what was there before.
+    pub fn flushed(&self) {
+        let seqno = self.context.bucket.seqno();
+        self.context.flushed_at.fetch_max(seqno, Ordering::AcqRel);
+        self.context.results.entries.remove_if(|_| true);
+    }
+
+    /// A design document as it was saved.
+    pub fn design(&self, name: &str) -> Option<DesignDocument> {
+        let settings = self.context.bucket.settings();
+        Some(DesignDocument::new(
+            name,
+            settings.design_documents.get(name)?,
+        ))
+    }
+
+    /// Every design document, in order of name.
+    pub fn designs(&self) -> Vec<DesignDocument> {
+        let settings = self.context.bucket.settings();
+        let stored = settings.design_documents.iter();
+        stored
+            .map(|(name, stored)| DesignDocument::new(name, stored))
+            .collect()
+    }
+
+    /// Checks a design document and saves it durably. Only the views whose map has changed are
+    /// rebuilt.
+    pub async fn put_design(&self, name: &str, body: &[u8]) -> Result<()> {
+        let (views, name, body) = (self.clone(), name.to_owned(), body.to_vec());
+        blocking::run(move |cancel| views.check_and_put(&name, &body, cancel)).await?
+    }
+
+    /// Deletes a design document and its indexes.
+    pub async fn delete_design(&self, name: &str) -> Result<()> {
+        let (views, name) = (self.clone(), name.to_owned());
+        blocking::run(move |_| views.delete(&name)).await?
+    }
+
+    fn check_and_put(&self, name: &str, body: &[u8], cancel: &Cancel) -> Result<()> {
+        definition::check_design_name(name)?;
+        let definitions = definition::parse_design(body)?;
+        let compile = |view: &Definition| {
+            Functions::compile(&self.context.scripts, view, cancel).map_err(|error| match error {
+                Error::InvalidDesign(reason) => {
+                    Error::InvalidDesign(format!("view {:?}: {reason}", view.name))
+                }
+                other => other,
+            })
+        };
+        let functions: Vec<_> = definitions.iter().map(compile).collect::<Result<_>>()?;
+
+        let _turn = self.take_turn()?;
+        let running = self.running();
+        let old = running.get(name);
+        if old.is_none() && running.len() >= MAX_DESIGNS {
+            return Err(Error::InvalidDesign(format!(
+                "a bucket may have at most {MAX_DESIGNS} design documents"
+            )));
+        }
+        self.context.bucket.update_settings(|settings| {
+            let saved = &mut settings.design_documents;
+            let stored = StoredDesign {
+                revision: saved.get(name).map_or(1, |old| old.revision + 1),
+                body: definition::stored_text(body),
+            };
+            saved.insert(name.to_owned(), stored);
+        })?;
+        if old.is_some_and(|old| old.is_running(&definitions)) {
+            return Ok(());
+        }
+        let mut files = old.map(|old| old.stop()).unwrap_or_default();
+        let views = definitions.into_iter().zip(functions);
+        let started = Design::start(&self.context, name, views, &mut files).map(Arc::new);
+        self.replace(name, started.as_ref().ok().cloned());
+        files.into_iter().for_each(Writer::remove);
+        started.map(drop)
+    }
+
+    fn delete(&self, name: &str) -> Result<()> {
+        let _turn = self.take_turn()?;
+        self.design(name).ok_or_else(|| no_design(name))?;
+        let bucket = &self.context.bucket;
+        bucket.update_settings(|settings| settings.design_documents.remove(name))?;
+        if let Some(design) = self.replace(name, None) {
+            design.stop().into_iter().for_each(Writer::remove);
+        }
+        Ok(())
+    }
+
+    fn take_turn(&self) -> Result<impl Drop + '_> {
+        let is_closed = self.designs.is_closed.lock();
+        if *is_closed {
+            return Err(Error::Unavailable("the bucket is closing".into()));
+        }
+        Ok(is_closed)
+    }
+
+    /// Makes queries see `design` under `name`, and gives the one that they saw before.
+    fn replace(&self, name: &str, design: Option<Arc<Design>>) -> Option<Arc<Design>> {
+        let mut running = BTreeMap::clone(&self.running());
+        let old = match design {
+            Some(design) => running.insert(name.to_owned(), design),
+            None => running.remove(name),
+        };
+        self.designs.running.store(Arc::new(running));
+        old.inspect(|old| old.retire(&self.context))
+    }
+
+    fn save(&self, mut files: Vec<Writer>) {
+        if let Err(error) = Writer::checkpoint_all(&self.context, files.iter_mut()) {
+            log::warn!("an index was not saved, and will catch up at the next start: {error}");
+        }
+    }
+
+    pub(crate) fn running(&self) -> Arc<BTreeMap<String, Arc<Design>>> {
+        self.designs.running.load_full()
+    }
+
+    pub(crate) fn view(&self, design: &str, view: &str) -> Result<Arc<View>> {
+        let running = self.designs.running.load();
+        let found = running.get(design).ok_or_else(|| no_design(design))?;
+        found.view(view).cloned().ok_or_else(|| {
+            let names: Vec<_> = found
+                .views
+                .iter()
+                .map(|view| &view.definition.name)
+                .collect();
+            Error::NotFound(format!(
+                "design document {design:?} has no view named {view:?}; it has {names:?}"
+            ))
+        })
+    }
+}
+
+pub fn no_design(name: &str) -> Error {
+    Error::NotFound(format!("there is no design document named {name:?}"))
+}
