@@ -10,6 +10,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use taproom_store::{Bucket, Error, Settings, Store};
+use taproom_views::{ScriptHost, Views};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::Access;
@@ -42,6 +43,7 @@ pub struct Node {
     /// Cancelled when the server begins to stop.
     pub stopping: CancellationToken,
     store: Store,
+    scripts: ScriptHost,
     hosted: ArcSwap<BTreeMap<String, Arc<Hosted>>>,
     /// Held while the set of buckets changes.
     changing: Mutex<()>,
@@ -50,6 +52,7 @@ pub struct Node {
 /// A bucket, with what the server keeps beside it.
 pub struct Hosted {
     pub store: Arc<Bucket>,
+    pub views: Views,
     pub watch: Watch,
 }
 
@@ -66,6 +69,7 @@ impl Node {
         store: Store,
         access: Arc<Access>,
         net: Arc<Net>,
+        scripts: ScriptHost,
     ) -> Result<Arc<Self>, Error> {
         let node = Self {
             access,
@@ -74,6 +78,7 @@ impl Node {
             net,
             stopping: CancellationToken::new(),
             store,
+            scripts,
             hosted: ArcSwap::default(),
             changing: Mutex::new(()),
         };
@@ -94,8 +99,14 @@ impl Node {
 
     /// On return the bucket is usable on both protocols, and survives power loss.
     pub async fn create_bucket(self: &Arc<Self>, settings: Settings) -> Result<Arc<Hosted>, Error> {
-        self.change(|node| node.host(node.store.create_bucket(settings)?))
-            .await
+        self.change(|node| {
+            let bucket = node.store.create_bucket(settings)?;
+            node.host(bucket.clone()).or_else(|error| {
+                node.store.drop_bucket(bucket.name())?;
+                Err(error)
+            })
+        })
+        .await
     }
 
     /// Deletes a bucket with its documents and views.
@@ -107,6 +118,7 @@ impl Node {
                 .remove(&name)
                 .ok_or_else(|| Error::NoBucket(name.clone()))?;
             node.hosted.store(Arc::new(hosted));
+            bucket.views.close();
             let dropped = node.store.drop_bucket(&name);
             if dropped.is_err() && !bucket.store.is_closed() {
                 node.host(bucket.store.clone())?;
@@ -120,6 +132,7 @@ impl Node {
     pub async fn flush_bucket(self: &Arc<Self>, bucket: Arc<Hosted>) -> Result<(), Error> {
         self.change(move |_| {
             bucket.store.flush()?;
+            bucket.views.flushed();
             Ok(())
         })
         .await
@@ -129,11 +142,24 @@ impl Node {
     pub async fn stop(self: &Arc<Self>, grace: Duration) -> Result<(), Error> {
         self.stopping.cancel();
         self.net.drain(grace).await;
-        self.change(|node| node.store.close()).await
+        self.change(|node| {
+            for bucket in node.buckets() {
+                bucket.views.close();
+            }
+            node.store.close()
+        })
+        .await
     }
 
     fn host(&self, store: Arc<Bucket>) -> Result<Arc<Hosted>, Error> {
+        let views = Views::open(store.clone(), &self.scripts).map_err(|error| {
+            Error::Storage(format!(
+                "cannot open the views of {:?}: {error}",
+                store.name()
+            ))
+        })?;
         let bucket = Arc::new(Hosted {
+            views,
             watch: Watch::new(&store.settings().guardrails),
             store,
         });

@@ -18,6 +18,7 @@ mod request;
 mod route;
 mod session;
 mod users;
+mod views;
 
 pub use error::ApiError;
 pub use output::Output;
@@ -34,6 +35,7 @@ fn routes() -> Vec<Route> {
         cluster::routes(),
         documents::routes(),
         users::routes(),
+        views::routes(),
         crate::console::routes(),
         crate::sample::routes(),
     ]

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use clap::builder::BoolishValueParser;
 use clap::value_parser;
 use taproom_store::Options;
+use taproom_views::ScriptConfig;
 
 use crate::access::DEFAULT_ADMINISTRATOR;
 use crate::net::Limits;
@@ -191,6 +192,13 @@ impl Args {
             skip_damaged: self.skip_damaged,
             ..defaults
         }
+    }
+
+    pub fn script_config(&self) -> Result<ScriptConfig> {
+        let mut config = ScriptConfig::for_this_program().context("cannot find this program")?;
+        config.timeout = Duration::from_millis(self.script_timeout_ms);
+        config.memory_bytes = self.script_memory_mb << 20;
+        Ok(config)
     }
 }
 

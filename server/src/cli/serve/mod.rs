@@ -13,6 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use taproom_store::Store;
+use taproom_views::ScriptHost;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -99,10 +100,17 @@ fn open(
         },
         memcached_bucket: args.memcached_bucket.clone(),
     };
+    let scripts = ScriptHost::new(args.script_config()?);
     // The store comes before the users, because its lock guards the whole folder.
     let store = Store::open(&args.data, options)?;
     let access = Access::open(&args.data, &args.user, password)?;
-    Ok(Node::open(config, store, access, Net::start(limits, tls))?)
+    Ok(Node::open(
+        config,
+        store,
+        access,
+        Net::start(limits, tls),
+        scripts,
+    )?)
 }
 
 async fn start(

@@ -87,10 +87,8 @@ async fn stats(request: Request) -> Result<Reply, ApiError> {
 }
 
 async fn design_documents(request: Request) -> Result<Reply, ApiError> {
-    let settings = request.bucket()?.store.settings();
-    let rows = settings.design_documents.iter().map(|(name, design)| {
-        let revision = format!("{}-{:08x}", design.revision, crc32fast::hash(design.body.as_bytes()));
-        let meta = json!({"id": format!("_design/{name}"), "rev": revision});
+    let rows = request.bucket()?.views.designs().into_iter().map(|design| {
+        let meta = json!({"id": format!("_design/{}", design.name), "rev": design.revision});
         format!(r#"{{"doc":{{"meta":{meta},"json":{}}}}}"#, design.body)
     });
     let rows = rows.collect::<Vec<_>>().join(",");

@@ -70,7 +70,7 @@ impl Listing {
                         .await?
                     {
                         Some((document, lease)) => {
-                            large::close_row(&mut out, document, lease).await
+                            large::close_row(&mut out, document, lease).await;
                         }
                         None => row::close_as_missing(&mut out.buffer),
                     }

@@ -117,7 +117,7 @@ pub(super) async fn patch(mut request: Request) -> Result<Reply, ApiError> {
     let (expiry, keeps_ttl) = (expiry(query)?, query.flag("keep_ttl")?);
     let (cas, durability) = (Condition::on_existing(&request)?, durability(query)?);
     let text = request.text_up_to(MAX_DOCUMENT_BYTES).await?;
-    let patch = scanning(text.len(), || Patch::read(&request, text))?;
+    let patch = scanning(text.len(), || Patch::read(&request, &text))?;
 
     let edit = move |document: Option<&Document>| {
         let document = document.ok_or(Error::NotFound)?;

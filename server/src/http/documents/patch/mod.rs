@@ -30,8 +30,8 @@ pub(super) enum Patch {
 
 impl Patch {
     /// Tells the kind from the request's `Content-Type`.
-    pub(super) fn read(request: &Request, text: Bytes) -> Result<Self, ApiError> {
-        json::validate(&text)
+    pub(super) fn read(request: &Request, text: &Bytes) -> Result<Self, ApiError> {
+        json::validate(text)
             .map_err(|error| ApiError::bad_request(format!("the patch is not JSON: {error}")))?;
         let text = text.slice_ref(text.trim_ascii());
         if request.is_sent_as("application/json-patch+json") {
