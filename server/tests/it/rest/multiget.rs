@@ -1,0 +1,164 @@
+//! Many documents in one request, and those that they point to.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::{column, json_of_size, refused, store};
+use crate::support::{Server, encode};
+
+fn multiget(server: &Server, request: &Value) -> Value {
+    server.post("/b/_multiget", request).expect(200).json()
+}
+
+#[test]
+fn there_is_one_row_for_each_key_in_order() {
+    let server = Server::with_bucket("b");
+    let cas = |key, body| store(&server, key, body).json()["cas"].clone();
+    let (a, number) = (cas("a%22", "{\"n\": 1.10}\n"), cas("525", "text"));
+    let a = format!("{{\"id\":\"a\\\"\",\"cas\":{a},\"doc\":{{\"n\": 1.10}}\n}}");
+    let number = format!(r#"{{"id":"525","cas":{number},"base64":"dGV4dA=="}}"#);
+    let expected =
+        format!(r#"{{"rows":[{a},{{"id":"gone","error":"not_found"}},{number},{a},{number}]}}"#);
+
+    let keys = r#" ["a\"", "gone",525,"\u0061\"",5.25e2]"#;
+    let posted = server.request("POST", "/b/_multiget", &[], format!("{{\"keys\":{keys}}}"));
+    assert_eq!(posted.text(), expected);
+    assert_eq!(
+        server
+            .get(&format!("/b/_multiget?keys={}", encode(keys)))
+            .text(),
+        expected
+    );
+    assert_eq!(multiget(&server, &json!({"keys": []})), json!({"rows": []}));
+    assert_eq!(
+        multiget(&server, &json!({"keys": [], "follow": []})),
+        json!({"rows": [], "linked": []})
+    );
+}
+
+#[test]
+fn follow_reads_paths_adds_prefixes_drops_repeats_and_crosses_buckets() {
+    let server = Server::with_bucket("b");
+    server.create_bucket("people");
+    server.load("people", [("user:7", json!({"name": "hoppy"}))]);
+    server.load(
+        "b",
+        [
+            (
+                "ipa",
+                json!({"page": {"comments": ["c2", "c1", null, "", "c2", "gone", "text"]}}),
+            ),
+            (
+                "ale",
+                json!({"page": [{"comments": "c3"}, {"comments": "c1"}]}),
+            ),
+            ("c1", json!({"user_id": 7})),
+            ("c2", json!({"user_id": 8})),
+            ("c3", json!({"user_id": "7"})),
+        ],
+    );
+    store(&server, "text", r#"{"user_id":9"#);
+
+    let steps = json!([
+        {"path": "page.comments"},
+        {"path": "user_id", "prefix": "user:", "bucket": "people"},
+        {"path": "nothing"},
+    ]);
+    let reply = multiget(
+        &server,
+        &json!({"keys": ["ipa", "gone", "ale"], "follow": steps}),
+    );
+    assert_eq!(column(&reply["rows"], "id"), json!(["ipa", "gone", "ale"]));
+    assert_eq!(
+        column(&reply["linked"][0], "id"),
+        json!(["c2", "c1", "gone", "text", "c3"])
+    );
+    assert_eq!(
+        column(&reply["linked"][1], "id"),
+        json!(["user:8", "user:7"])
+    );
+    assert_eq!(
+        column(&reply["linked"][1], "doc"),
+        json!([null, {"name": "hoppy"}])
+    );
+    assert_eq!(reply["linked"][2], json!([]));
+}
+
+#[test]
+fn a_bad_request_names_its_fault() {
+    let server = Server::with_bucket("b");
+    for (body, status, cause) in [
+        ("", 400, "not JSON"),
+        (r#"{"keys":["a"]"#, 400, "not JSON"),
+        (r#"["a"]"#, 400, "needs keys"),
+        (r#"{"keys":"a"}"#, 400, "must be an array"),
+        (r#"{"keys":["a",null]}"#, 400, "keys[1]"),
+        (r#"{"keys":[""]}"#, 400, "1 to 250"),
+        (r#"{"keys":[],"folow":[]}"#, 400, "folow"),
+        (r#"{"keys":[],"follow":[{}]}"#, 400, "path"),
+        (r#"{"keys":[],"follow":[{"path":"a..b"}]}"#, 400, "path"),
+        (
+            r#"{"keys":[],"follow":[{"path":"a","bucket":"c"}]}"#,
+            404,
+            "no bucket",
+        ),
+    ] {
+        refused(
+            server.request("POST", "/b/_multiget", &[], body),
+            status,
+            cause,
+        );
+    }
+    refused(server.get("/b/_multiget"), 400, "needs keys");
+}
+
+#[test]
+fn the_key_limit_counts_followed_keys_and_is_reported_however_late_it_is_met() {
+    let server = Server::with_bucket("b");
+    server.load(
+        "b",
+        [("a", json!({"next": ["x", "y"], "padding": "p".repeat(200)}))],
+    );
+    let request = |count: usize| json!({"keys": vec!["a"; count], "follow": [{"path": "next"}]});
+    let reply = multiget(&server, &request(9998));
+    assert_eq!(reply["rows"].as_array().unwrap().len(), 9998);
+    assert_eq!(column(&reply["linked"][0], "id"), json!(["x", "y"]));
+
+    let mut keys = vec!["gone"; 9998];
+    keys.push("a");
+    let late = json!({"keys": keys, "follow": [{"path": "next"}]});
+    refused(server.post("/b/_multiget", &late), 400, "10000");
+    refused(
+        server.post("/b/_multiget", &json!({"keys": vec!["a"; 10_001]})),
+        400,
+        "10000",
+    );
+}
+
+#[test]
+fn large_and_ejected_documents_arrive_whole() {
+    let server = Server::start_with(&["--max-in-flight-mb", "1"]);
+    server
+        .post(
+            "/pools/default/buckets",
+            &json!({"name": "b", "ramQuota": 1}),
+        )
+        .expect(202);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let bytes: Vec<u8> = (0..1_500_001).map(|_| rng.u8(..)).collect();
+    let large = json!({"next": "bytes", "text": "x".repeat(2 << 20)});
+    store(&server, "bytes", &bytes);
+    store(&server, "large", large.to_string());
+    store(&server, "medium", json_of_size(100_000));
+
+    let keys = json!(["large", "medium", "bytes", "large"]);
+    let plain = multiget(&server, &json!({"keys": keys}));
+    assert!(plain["rows"][0]["doc"] == large && plain["rows"][3]["doc"] == large);
+    assert_eq!(plain["rows"][1]["doc"].to_string().len(), 100_000);
+    assert!(plain["rows"][2]["base64"] == BASE64_STANDARD.encode(&bytes));
+    let followed = multiget(
+        &server,
+        &json!({"keys": keys, "follow": [{"path": "next"}]}),
+    );
+    assert!(followed["rows"] == plain["rows"] && followed["linked"][0][0] == plain["rows"][2]);
+}
