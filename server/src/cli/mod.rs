@@ -48,7 +48,7 @@ enum Command {
     /// Store a document from a file or standard input
     Put(Remote<documents::PutArgs>),
     /// Print the rows of a view, one JSON object a line
-    Query(Remote<query::Args>),
+    Query(Box<Remote<query::Args>>),
     /// Create, list, edit or drop buckets
     Bucket(Remote<bucket::Args>),
     /// Print a completion script for a shell
@@ -56,6 +56,9 @@ enum Command {
         /// The shell to write it for
         shell: clap_complete::Shell,
     },
+    /// Run map and reduce functions for the server that started this process
+    #[command(hide = true)]
+    ScriptWorker,
 }
 
 // The arguments of a command that talks to a server. Not a doc comment: clap would show it.
@@ -101,6 +104,7 @@ pub fn main() -> ExitCode {
         Command::Query(remote) => remote.run(query::run),
         Command::Bucket(remote) => remote.run(bucket::run),
         Command::Completions { shell } => completions(shell),
+        Command::ScriptWorker => taproom_views::run_worker(),
     };
     match outcome {
         Err(error) if !is_closed_pipe(&error) => {

@@ -11,7 +11,7 @@ use taproom_client::{Client, Query};
 pub struct Args {
     /// The bucket that holds the view
     bucket: String,
-    /// The design document and the view, such as beer/top_rated
+    /// The design document and the view, such as `beer/by_location`
     #[arg(value_name = "DESIGN/VIEW", value_parser = view_name)]
     view: (String, String),
     #[command(flatten)]
