@@ -11,12 +11,13 @@ use anyhow::{Context as _, Result, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use indicatif::HumanCount;
+use serde_json::Value;
 use taproom_client::{Client, Export};
 
 use super::terminal::{progress_bar, say};
 
-/// More than the last line, `{"count":N}`, can take.
-const TAIL_BYTES: usize = 64;
+/// Room for the last line, which is the count or else the server's error.
+const TAIL_BYTES: usize = 4096;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -89,9 +90,15 @@ async fn copy(mut export: Export, out: &mut impl Write) -> Result<u64> {
     out.flush()?;
     // The first line holds the settings, and the last the count.
     let count = lines.saturating_sub(2);
-    ensure!(
-        tail.ends_with(format!("\n{{\"count\":{count}}}\n").as_bytes()),
-        "the export is incomplete: the server stopped after about {count} documents"
-    );
+    let last_line = tail
+        .trim_ascii_end()
+        .rsplit(|&byte| byte == b'\n')
+        .next()
+        .unwrap_or_default();
+    let end: Value = serde_json::from_slice(last_line).unwrap_or_default();
+    let reason = end["reason"]
+        .as_str()
+        .unwrap_or("the server stopped before the end");
+    ensure!(end["count"] == count, "the export is incomplete: {reason}");
     Ok(count)
 }

@@ -111,7 +111,7 @@ pub fn read(mut scanner: Scanner, file: &Place, loader: &mut Loader) -> Result<(
         if records == 0 && !awaits_count && json::member(text, MARKER).is_some() {
             read_header(text, &place, loader).context("the backup's first line is unusable")?;
             awaits_count = true;
-        } else if let Some(count) = json::member(text, "count").filter(|_| text.ends_with(b"}")) {
+        } else if let Some(count) = count_in(text) {
             let count = String::from_utf8_lossy(count);
             ensure!(
                 !awaits_count || count == records.to_string(),
@@ -124,10 +124,12 @@ pub fn read(mut scanner: Scanner, file: &Place, loader: &mut Loader) -> Result<(
             return Ok(());
         } else {
             records += 1;
-            // The server judges the JSON: a document at the depth limit is past it in a line.
-            let is_whole = json::value_end(text, 0) == text.len() && text.ends_with(b"}");
-            let is_for_server = is_whole && args.dry_run.is_none() && !Scanner::is_cut(text);
-            if is_for_server || check(text, &place, &mut loader.report) {
+            // A document at the depth limit is past it inside a line, so that fault is left to
+            // the server, which judges the document apart.
+            let holds_json =
+                || json::member(text, "doc").is_some_and(|doc| json::validate(doc).is_ok());
+            let is_sound = json::validate(text).is_ok() || (text.ends_with(b"}") && holds_json());
+            if is_sound || check(text, &place, &mut loader.report) {
                 loader.target.bulk_line(&place, text, &mut loader.report)?;
             }
         }
@@ -136,6 +138,12 @@ pub fn read(mut scanner: Scanner, file: &Place, loader: &mut Loader) -> Result<(
         bail!("the backup is truncated: it ends after {records} documents, without its count");
     }
     Ok(())
+}
+
+/// The number in a backup's last line, if this is that line.
+fn count_in(line: &[u8]) -> Option<&[u8]> {
+    let (name, count) = json::members(line).next()?;
+    (name == b"count" && json::validate(line).is_ok()).then_some(count)
 }
 
 fn read_header(text: &[u8], place: &Place, loader: &mut Loader) -> Result<()> {

@@ -150,7 +150,8 @@ pub fn read_text(
     if text.head.get(257..262) == Some(b"ustar") && text.head.contains(&0) {
         bail!("it is a tar archive; unpack it and load the folder");
     }
-    if text.head.iter().take(1024).any(|&byte| byte == 0) {
+    let mut first_line = text.head.iter().take_while(|byte| !b"\r\n".contains(byte));
+    if first_line.any(|&byte| byte == 0) {
         bail!(
             "it holds NUL bytes, so it is not JSON, CSV, zip or gzip; \
              if it is UTF-16 with no byte order mark, pass --encoding utf-16le"
@@ -161,9 +162,9 @@ pub fn read_text(
             text.head.trim_ascii_start(),
             extension(&place.file).as_str(),
         ) {
-            ([b'{', ..], _) => false,
+            ([] | [b'{', ..], _) => false,
             (_, "csv" | "tsv") => true,
-            ([] | [b'[', ..], _) | (_, "json" | "jsonl" | "ndjson") => false,
+            ([b'[', ..], _) | (_, "json" | "jsonl" | "ndjson") => false,
             _ => true,
         };
         is_table.then_some(Format::Csv)

@@ -141,7 +141,14 @@ fn field_text(document: &[u8], path: &[String]) -> Result<String, String> {
                 .filter(|id| id.len() == 24)
                 .map_or_else(|| text.clone(), str::to_owned))
         }
-        literal => Ok(String::from_utf8_lossy(literal).into_owned()),
+        literal => {
+            // Data frames write the id 12 as 12.0 once its column has had a gap.
+            let text = String::from_utf8_lossy(literal);
+            let whole = text
+                .split_once('.')
+                .filter(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'));
+            Ok(whole.map_or(&*text, |(whole, _)| whole).to_owned())
+        }
     }
 }
 
@@ -197,7 +204,7 @@ mod tests {
         let beer = r#"{"name":"Porter","abv":5.0,"a.b":true,"a":{"b":"é"},"x`":7}"#;
         for (template, key) in [
             ("beer::%name%::#MONO_INCR#", "beer::Porter::1"),
-            ("%a.b%/%`a.b`%/%abv%/%x``%", "é/true/5.0/7"),
+            ("%a.b%/%`a.b`%/%abv%/%x``%", "é/true/5/7"),
             ("100%%##%name%#MONO_INCR[100]#", "100%#Porter100"),
         ] {
             assert_eq!(keys(template, &[beer]), [key]);

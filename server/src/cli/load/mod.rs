@@ -37,7 +37,7 @@ pub struct Args {
     /// The bucket, which is created if need be [default: named after the file]
     #[arg(long, env = "TAPROOM_BUCKET")]
     bucket: Option<String>,
-    /// How to make keys, such as 'beer::%name%::#MONO_INCR#' [default: the field _id or id]
+    /// How to make keys, such as `beer::%name%::#MONO_INCR#` [default: the field _id or id]
     #[arg(long, alias = "generate-key", value_name = "TEMPLATE")]
     key: Option<Template>,
     /// Leave these top-level fields out of what is stored

@@ -10,7 +10,7 @@ use memchr::memmem::Finder;
 use taproom_store::json;
 
 use super::input::{NOT_UTF_8, Peeked};
-use super::report::{Place, Report};
+use super::report::{Place, Report, quoted};
 use super::{Format, Loader, backup};
 pub use scanner::Scanner;
 
@@ -77,10 +77,10 @@ pub fn check(text: &[u8], place: &Place, report: &mut Report) -> bool {
     } else if let Err(error) = std::str::from_utf8(text) {
         report.reject(&place.within(text, error.valid_up_to()), NOT_UTF_8);
     } else if let Err(fault) = json::validate(text) {
-        report.reject(
-            &place.within(text, fault.offset),
-            format_args!("it is not JSON: {}", fault.reason),
-        );
+        let rest = String::from_utf8_lossy(&text[fault.offset.min(text.len())..]);
+        let found = rest.lines().next().map_or("the end".to_owned(), quoted);
+        let why = format!("it is not JSON: {}, at {found}", fault.reason);
+        report.reject(&place.within(text, fault.offset), why);
     } else {
         return true;
     }
@@ -140,7 +140,8 @@ fn read_free(scanner: &mut Scanner, file: &Place, loader: &mut Loader) -> Result
             // Going on after stray text would take the pieces of a broken record for records.
             ensure!(
                 first == b'{' || json::validate(text).is_ok(),
-                "line {line} is not JSON"
+                "line {line} is not JSON: it holds {}",
+                quoted(&String::from_utf8_lossy(text))
             );
             take(&file.at(line), text, loader, record)?;
         }

@@ -134,8 +134,8 @@ impl Survey {
             }
             match number.group_mark {
                 Some('.' | ',') => reading.marked_groups.offer(line, cell),
-                Some(_) => reading.spaced_groups.offer(line, cell),
-                None => {}
+                Some(' ') => reading.spaced_groups.offer(line, cell),
+                _ => {}
             }
         }
     }

@@ -35,6 +35,12 @@ pub struct Options {
     /// Names for the columns, if no line gives them or in place of --header-line's
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     columns: Vec<String>,
+    /// Leave out the rows that start at these lines, such as a row of units
+    #[arg(long, value_name = "NUMBERS", value_delimiter = ',')]
+    skip_lines: Vec<u64>,
+    /// Fill short rows with empty cells, instead of rejecting them
+    #[arg(long)]
+    pad_rows: bool,
     /// Keep these columns as text; '*' is all of them
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     text: Vec<String>,
@@ -98,9 +104,25 @@ pub fn read(
     }
 }
 
-fn judge(row: &Row, layout: &Layout) -> Verdict {
+/// Calls `visit` with each row and what it is. Both passes do, so they agree.
+fn each_row(
+    text: impl Read,
+    layout: &Layout,
+    options: &Options,
+    mut visit: impl FnMut(&Row, Verdict) -> Result<()>,
+) -> Result<()> {
+    let mut rows = Rows::new(text, layout.dialect);
+    let mut next = rows.next()?;
+    while let Some(row) = next {
+        next = rows.next()?;
+        visit(&row, judge(&row, next.is_none(), layout, options))?;
+    }
+    Ok(())
+}
+
+fn judge(row: &Row, is_last: bool, layout: &Layout, options: &Options) -> Verdict {
     let names = &layout.names;
-    let named = names
+    let width = names
         .iter()
         .rposition(|name| !name.is_empty())
         .map_or(0, |last| last + 1);
@@ -109,24 +131,49 @@ fn judge(row: &Row, layout: &Layout) -> Verdict {
             .cells
             .iter()
             .map(|cell| cell.trim_start_matches('\u{feff}').trim());
-        named > 1 && row.extent() == named && cells.zip(names).all(|(cell, name)| cell == name)
+        width > 1 && row.extent() == width && cells.zip(names).all(|(cell, name)| cell == name)
+    };
+    let cells = row.cells.len();
+    let misfit = |remedy| {
+        Verdict::Reject(format!(
+            "the header has {width} cells, but this row has {cells}{remedy}"
+        ))
     };
     if row.line < layout.header_line {
         Verdict::Skip("it is above the header")
     } else if row.line == layout.header_line {
         Verdict::Header
+    } else if options.skip_lines.contains(&row.line) {
+        Verdict::Skip("--skip-lines names it")
     } else if repeats_header() {
         Verdict::Skip("it repeats the header")
-    } else if row.cells.len() < named && row.cells[0].starts_with("# ") {
+    } else if is_last && is_total(&row.cells[..width.min(cells)]) {
+        Verdict::Skip("it is a row of totals")
+    } else if cells < width && row.cells[0].starts_with("# ") {
         Verdict::Skip("it is a comment")
-    } else if row.cells.len() < named || row.extent() > names.len() {
-        let cells = row.cells.len();
-        Verdict::Reject(format!(
-            "the header has {named} columns, but this row has {cells}"
-        ))
+    } else if cells < width && !options.pad_rows {
+        misfit("; see --pad-rows and --skip-lines")
+    } else if row.extent() > names.len() {
+        misfit("")
     } else {
         Verdict::Data
     }
+}
+
+/// Whether a row is the word "Total", with gaps and figures after it.
+fn is_total(cells: &[String]) -> bool {
+    let mut filled = cells
+        .iter()
+        .map(|cell| cell.trim())
+        .filter(|cell| !cell.is_empty());
+    let label = filled
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches(':')
+        .to_lowercase();
+    ["total", "totals", "grand total", "sum"].contains(&label.as_str())
+        && filled.all(|cell| !cell.contains(char::is_alphabetic))
+        && cells.iter().any(|cell| cell.trim().is_empty())
 }
 
 /// The first pass.
@@ -147,9 +194,8 @@ fn survey(
     let is_text = |name: &String| options.text.iter().any(|text| text == "*" || text == name);
     let mut surveys = vec![Survey::default(); layout.names.len()];
     let mut first_long_row = None;
-    let mut rows = Rows::new(text, layout.dialect);
-    while let Some(row) = rows.next()? {
-        if matches!(judge(&row, layout), Verdict::Data) {
+    each_row(text, layout, options, |row, verdict| {
+        if matches!(verdict, Verdict::Data) {
             for (survey, cell) in surveys.iter_mut().zip(&row.cells) {
                 survey.add(row.line, cell);
                 if cell.contains('\n') {
@@ -157,18 +203,19 @@ fn survey(
                 }
             }
         }
-    }
+        Ok(())
+    })?;
     if let Some(line) = first_long_row {
         report.note(format!(
             "Some quoted cells run over several lines, first at line {line}"
         ));
     }
 
-    let typed = surveys
+    let inferred = surveys
         .iter()
         .zip(&layout.names)
         .filter(|(_, name)| !is_text(name));
-    let mut evident = typed.filter_map(|(survey, _)| survey.evident_decimal());
+    let mut evident = inferred.filter_map(|(survey, _)| survey.evident_decimal());
     let shown = evident
         .next()
         .filter(|&first| evident.all(|other| other == first));
@@ -220,21 +267,21 @@ fn write(
     file: &Place,
     loader: &mut Loader,
 ) -> Result<()> {
-    let mut rows = Rows::new(text, layout.dialect);
+    let options = &loader.args.table;
     let mut body = Vec::new();
-    while let Some(row) = rows.next()? {
+    each_row(text, layout, options, |row, verdict| {
         let place = file.at(row.line);
-        match judge(&row, layout) {
+        match verdict {
             Verdict::Header => {}
             Verdict::Skip(why) => loader.report.skip(&place, why),
             Verdict::Reject(why) => loader.report.reject(&place, why),
             Verdict::Data => {
-                write_object(&mut body, &row, columns, loader.args.table.omit_empty);
+                write_object(&mut body, row, columns, options.omit_empty);
                 loader.record(&place, &body)?;
             }
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 fn write_object(body: &mut Vec<u8>, row: &Row, columns: &[Column], omit_empty: bool) {
