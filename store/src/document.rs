@@ -54,6 +54,9 @@ pub struct DocumentRef<'a> {
 impl DocumentRef<'_> {
     /// Keeps the document beyond the borrow, without copying its body.
     pub fn to_document(&self) -> Document {
-        Document { meta: self.meta, body: self.owner.slice_ref(self.body) }
+        Document {
+            meta: self.meta,
+            body: self.owner.slice_ref(self.body),
+        }
     }
 }

@@ -89,7 +89,11 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn damaged(file: &Path, offset: u64, reason: impl Into<String>) -> Self {
-        Self::Damaged { file: file.to_owned(), offset, reason: reason.into() }
+        Self::Damaged {
+            file: file.to_owned(),
+            offset,
+            reason: reason.into(),
+        }
     }
 }
 

@@ -45,12 +45,19 @@ pub struct OsFileSystem;
 impl FileSystem for OsFileSystem {
     fn create(&self, path: &Path) -> io::Result<Arc<dyn File>> {
         let mut options = std::fs::File::options();
-        options.read(true).write(true).create(true).truncate(true).mode(0o600);
+        options
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600);
         Ok(Arc::new(options.open(path)?))
     }
 
     fn open(&self, path: &Path) -> io::Result<Arc<dyn File>> {
-        Ok(Arc::new(std::fs::File::options().read(true).write(true).open(path)?))
+        Ok(Arc::new(
+            std::fs::File::options().read(true).write(true).open(path)?,
+        ))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {

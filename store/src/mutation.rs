@@ -16,7 +16,7 @@ pub enum Durability {
     Persist,
 }
 
-/// When a written document expires. The bucket's `max_ttl_s` caps every choice but `Keep`.
+/// When a written document expires. The bucket's `max_ttl_s` caps it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Expiry {
     /// Never.
@@ -89,12 +89,23 @@ pub struct Write {
 impl Write {
     /// An unconditional write with default durability.
     pub fn new(key: impl Into<Bytes>, action: Action) -> Self {
-        Self { key: key.into(), action, cas: None, durability: Durability::default() }
+        Self {
+            key: key.into(),
+            action,
+            cas: None,
+            durability: Durability::default(),
+        }
     }
 
     /// An unconditional put with no flags and no expiry.
     pub fn put(key: impl Into<Bytes>, body: impl Into<Bytes>) -> Self {
-        Self::new(key, Action::Put(Put { body: body.into(), ..Put::default() }))
+        Self::new(
+            key,
+            Action::Put(Put {
+                body: body.into(),
+                ..Put::default()
+            }),
+        )
     }
 }
 

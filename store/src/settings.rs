@@ -79,15 +79,22 @@ impl Settings {
         }
         if !(MIN_QUOTA_BYTES..=MAX_QUOTA_BYTES).contains(&self.ram_quota_bytes) {
             let most_mib = MAX_QUOTA_BYTES >> 20;
-            return refuse("ramQuota", format!("the RAM quota must be 1 to {most_mib} MiB"));
+            return refuse(
+                "ramQuota",
+                format!("the RAM quota must be 1 to {most_mib} MiB"),
+            );
         }
         if self.hot_types.len() > MAX_HOT_TYPES || !self.hot_types.iter().all(is_type_name) {
-            let reason =
-                format!("give at most {MAX_HOT_TYPES} hot types, of 1 to {MAX_TYPE_BYTES} bytes each");
+            let reason = format!(
+                "give at most {MAX_HOT_TYPES} hot types, of 1 to {MAX_TYPE_BYTES} bytes each"
+            );
             return refuse("hotTypes", reason);
         }
         if !is_type_name(&self.type_field) {
-            return refuse("typeField", format!("the type field must be 1 to {MAX_TYPE_BYTES} bytes"));
+            return refuse(
+                "typeField",
+                format!("the type field must be 1 to {MAX_TYPE_BYTES} bytes"),
+            );
         }
         Ok(())
     }
@@ -96,7 +103,9 @@ impl Settings {
 fn name_problem(name: &str) -> Option<String> {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-%".contains(&byte);
     if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
-        Some(format!("a bucket name must be 1 to {MAX_NAME_BYTES} characters"))
+        Some(format!(
+            "a bucket name must be 1 to {MAX_NAME_BYTES} characters"
+        ))
     } else if !name.bytes().all(is_allowed) {
         Some("a bucket name may hold only ASCII letters, digits and . _ - %".to_owned())
     } else if name.starts_with(['_', '.']) {

@@ -12,7 +12,7 @@ mod text;
 mod validate;
 
 pub use skim::{Elements, Members, elements, member, members, span, value_end};
-pub use text::{string, unescape, write_string};
+pub use text::{code_units, string, unescape, write_string};
 pub(crate) use validate::validate_and_find;
 pub use validate::{Invalid, MAX_DEPTH, validate};
 

@@ -47,13 +47,21 @@ fn container_end(text: &[u8], start: usize) -> usize {
 #[inline]
 fn first_item(text: &[u8], opener: u8) -> usize {
     let start = skip_space(text, 0);
-    if text.get(start) == Some(&opener) { skip_space(text, start + 1) } else { text.len() }
+    if text.get(start) == Some(&opener) {
+        skip_space(text, start + 1)
+    } else {
+        text.len()
+    }
 }
 
 #[inline]
 fn next_item(text: &[u8], item_end: usize) -> usize {
     let at = skip_space(text, item_end);
-    if text.get(at) == Some(&b',') { skip_space(text, at + 1) } else { text.len() }
+    if text.get(at) == Some(&b',') {
+        skip_space(text, at + 1)
+    } else {
+        text.len()
+    }
 }
 
 /// The members of an object in stored order, repeats included. Any other value has none.
@@ -61,7 +69,10 @@ fn next_item(text: &[u8], item_end: usize) -> usize {
 /// Each is its name as written, without the quotes, and its value without outer space.
 #[inline]
 pub fn members(text: &[u8]) -> Members<'_> {
-    Members { text, at: first_item(text, b'{') }
+    Members {
+        text,
+        at: first_item(text, b'{'),
+    }
 }
 
 /// The iterator behind [`members`].
@@ -91,7 +102,10 @@ impl<'a> Iterator for Members<'a> {
 /// The elements of an array, without outer space. Any other value has none.
 #[inline]
 pub fn elements(text: &[u8]) -> Elements<'_> {
-    Elements { text, at: first_item(text, b'[') }
+    Elements {
+        text,
+        at: first_item(text, b'['),
+    }
 }
 
 /// The iterator behind [`elements`].
@@ -118,12 +132,18 @@ impl<'a> Iterator for Elements<'a> {
 
 /// The value of an object's member. Of repeated names the last counts, as in JavaScript.
 pub fn member<'a>(text: &'a [u8], name: &str) -> Option<&'a [u8]> {
-    members(text).filter(|(written, _)| name_is(written, name)).last().map(|(_, value)| value)
+    members(text)
+        .filter(|(written, _)| name_is(written, name))
+        .last()
+        .map(|(_, value)| value)
 }
 
 /// Where `part`, a slice of `text`, lies in it: the range to splice when editing.
 pub fn span(text: &[u8], part: &[u8]) -> Range<usize> {
     let start = part.as_ptr().addr().wrapping_sub(text.as_ptr().addr());
-    assert!(start <= text.len() && part.len() <= text.len() - start, "not a slice of the text");
+    assert!(
+        start <= text.len() && part.len() <= text.len() - start,
+        "not a slice of the text"
+    );
     start..start + part.len()
 }

@@ -5,8 +5,18 @@ use serde_json::Value;
 use super::*;
 
 const SCALARS: [&str; 12] = [
-    "null", "true", "false", "0", "-1.50", "2e+3", r#""""#, r#""a\"b\\""#, r#""\u00e9\ud83c\udf7a\n""#,
-    r#""},]""#, r#""a long run of plain text, then é and \"more\" of it""#, r#""type""#,
+    "null",
+    "true",
+    "false",
+    "0",
+    "-1.50",
+    "2e+3",
+    r#""""#,
+    r#""a\"b\\""#,
+    r#""\u00e9\ud83c\udf7a\n""#,
+    r#""},]""#,
+    r#""a long run of plain text, then é and \"more\" of it""#,
+    r#""type""#,
 ];
 const NAMES: [&str; 5] = ["a", "type", r"typ\u0065", r"a\\b", ""];
 
@@ -20,7 +30,11 @@ fn generate(random: &mut fastrand::Rng, depth: usize) -> String {
         .map(|_| {
             let name = NAMES[random.usize(..NAMES.len())];
             let value = generate(random, depth - 1);
-            if is_object { format!("{space}\"{name}\"{space}:{value}") } else { value }
+            if is_object {
+                format!("{space}\"{name}\"{space}:{value}")
+            } else {
+                value
+            }
         })
         .collect();
     let (open, close) = if is_object { ('{', '}') } else { ('[', ']') };
@@ -32,7 +46,9 @@ fn skim_to_tree(text: &[u8]) -> Option<Value> {
         b'{' => members(text)
             .map(|(name, value)| Some((unescape(name).into_owned(), skim_to_tree(value)?)))
             .collect::<Option<Value>>()?,
-        b'[' => elements(text).map(skim_to_tree).collect::<Option<Value>>()?,
+        b'[' => elements(text)
+            .map(skim_to_tree)
+            .collect::<Option<Value>>()?,
         b'"' => string(text.trim_ascii())?.into(),
         _ => serde_json::from_slice(text).ok()?,
     })
@@ -58,13 +74,20 @@ fn validating_and_skimming_agree_with_a_tree_parser() {
                 assert_eq!(skimmed.as_ref(), Some(&tree), "{shown}");
                 assert_eq!(found, Ok(member(&text, "type")), "{shown}");
                 for name in ["type", "a\\b"] {
-                    assert_eq!(member(&text, name).and_then(skim_to_tree).as_ref(), tree.get(name));
+                    assert_eq!(
+                        member(&text, name).and_then(skim_to_tree).as_ref(),
+                        tree.get(name)
+                    );
                 }
             }
             // Skipping accepts lone surrogates and huge exponents, as JavaScript does.
             Err(_) => {
                 let skipped = serde_json::from_slice::<serde::de::IgnoredAny>(&text);
-                assert_eq!(found.is_ok(), skipped.is_ok() && shown.as_bytes() == text, "{shown}");
+                assert_eq!(
+                    found.is_ok(),
+                    skipped.is_ok() && shown.as_bytes() == text,
+                    "{shown}"
+                );
             }
         }
     }
@@ -74,5 +97,10 @@ fn validating_and_skimming_agree_with_a_tree_parser() {
 fn nesting_is_accepted_up_to_the_limit() {
     let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
     assert_eq!(validate(nested(MAX_DEPTH).as_bytes()), Ok(()));
-    assert_eq!(validate(nested(MAX_DEPTH + 1).as_bytes()).unwrap_err().offset, MAX_DEPTH);
+    assert_eq!(
+        validate(nested(MAX_DEPTH + 1).as_bytes())
+            .unwrap_err()
+            .offset,
+        MAX_DEPTH
+    );
 }

@@ -21,7 +21,10 @@ pub(super) fn plain_run_end(text: &[u8], mut at: usize) -> usize {
         }
         at += 8;
     }
-    while text.get(at).is_some_and(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')) {
+    while text
+        .get(at)
+        .is_some_and(|byte| !matches!(byte, b'"' | b'\\' | ..b' '))
+    {
         at += 1;
     }
     at
@@ -61,12 +64,18 @@ pub fn string(value: &[u8]) -> Option<Cow<'_, str>> {
 
 /// Decodes what stands between a string's quotes. A lone surrogate becomes U+FFFD.
 pub fn unescape(written: &[u8]) -> Cow<'_, str> {
-    let written = match std::str::from_utf8(written) {
-        Ok(text) if !text.contains('\\') => return Cow::Borrowed(text),
-        _ => String::from_utf8_lossy(written),
-    };
+    match std::str::from_utf8(written) {
+        Ok(text) if !text.contains('\\') => Cow::Borrowed(text),
+        _ => Cow::Owned(String::from_utf16_lossy(&code_units(
+            &String::from_utf8_lossy(written),
+        ))),
+    }
+}
+
+/// Decodes what stands between a string's quotes as JavaScript does, keeping lone surrogates.
+pub fn code_units(written: &str) -> Vec<u16> {
     let mut units = Vec::with_capacity(written.len());
-    let mut rest = &*written;
+    let mut rest = written;
     while let Some((plain, escaped)) = rest.split_once('\\') {
         units.extend(plain.encode_utf16());
         let (unit, length) = escape(escaped);
@@ -74,7 +83,7 @@ pub fn unescape(written: &[u8]) -> Cow<'_, str> {
         rest = escaped.get(length..).unwrap_or_default();
     }
     units.extend(rest.encode_utf16());
-    Cow::Owned(String::from_utf16_lossy(&units))
+    units
 }
 
 /// The UTF-16 unit that follows a backslash, and how many bytes spell it.
@@ -86,7 +95,9 @@ fn escape(text: &str) -> (u16, usize) {
         b'r' => (0x0d, 1),
         b't' => (0x09, 1),
         b'u' => {
-            let unit = text.get(1..5).and_then(|hex| u16::from_str_radix(hex, 16).ok());
+            let unit = text
+                .get(1..5)
+                .and_then(|hex| u16::from_str_radix(hex, 16).ok());
             (unit.unwrap_or(0xfffd), 5)
         }
         literal => (literal.into(), 1),

@@ -26,7 +26,11 @@ pub(crate) fn validate_and_find<'a>(
     text: &'a [u8],
     wanted: Option<&str>,
 ) -> Result<Option<&'a [u8]>, Invalid> {
-    let mut parser = Parser { text, wanted, found: None };
+    let mut parser = Parser {
+        text,
+        wanted,
+        found: None,
+    };
     if text.starts_with("\u{feff}".as_bytes()) {
         return parser.fail(0, "a byte order mark");
     }
@@ -50,7 +54,11 @@ struct Parser<'a, 'w> {
 impl Parser<'_, '_> {
     #[cold]
     fn fail<T>(&self, offset: usize, reason: &'static str) -> Result<T, Invalid> {
-        let reason = if offset < self.text.len() { reason } else { "the text ends too soon" };
+        let reason = if offset < self.text.len() {
+            reason
+        } else {
+            "the text ends too soon"
+        };
         Err(Invalid { offset, reason })
     }
 
@@ -78,7 +86,11 @@ impl Parser<'_, '_> {
             return Ok(at + 1);
         }
         loop {
-            at = if closer == b'}' { self.member(at, depth)? } else { self.value(at, depth)? };
+            at = if closer == b'}' {
+                self.member(at, depth)?
+            } else {
+                self.value(at, depth)?
+            };
             at = skip_space(self.text, at);
             match self.byte(at) {
                 b',' => at = skip_space(self.text, at + 1),
@@ -122,7 +134,11 @@ impl Parser<'_, '_> {
 
     fn number(&self, start: usize) -> Result<usize, Invalid> {
         let mut at = start + usize::from(self.byte(start) == b'-');
-        at = if self.byte(at) == b'0' { at + 1 } else { self.digits(at)? };
+        at = if self.byte(at) == b'0' {
+            at + 1
+        } else {
+            self.digits(at)?
+        };
         if self.byte(at) == b'.' {
             at = self.digits(at + 1)?;
         }
@@ -137,6 +153,10 @@ impl Parser<'_, '_> {
         while self.byte(at).is_ascii_digit() {
             at += 1;
         }
-        if at == start { self.fail(at, "expected a digit") } else { Ok(at) }
+        if at == start {
+            self.fail(at, "expected a digit")
+        } else {
+            Ok(at)
+        }
     }
 }

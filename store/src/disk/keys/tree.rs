@@ -1,0 +1,230 @@
+//! The part of the key index that is in sled: key to version, and expiry time to key.
+//!
+//! sled is used only as it was measured to behave well: small entries, single inserts in key
+//! order (a batch takes a process-wide lock), a small cache, its epoch garbage drained by
+//! hand, and our own fsync, since its `flush` is not one.
+
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::disk::Version;
+use crate::error::AtPath;
+use crate::{Error, Meta, Result};
+
+const CACHE_BYTES: u64 = 4 << 20;
+/// Changes with the encoding of entries, so that an older index is rebuilt.
+const MARK_KEY: &str = "checkpoint-1";
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// How far the tree follows the log.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Mark {
+    /// Every update up to here is in the tree. Some later ones may be too.
+    pub seqno: u64,
+    /// How many keys it holds, if that is known and no later update is in it.
+    pub keys: Option<u64>,
+}
+
+pub(super) struct Tree {
+    folder: PathBuf,
+    db: sled::Db,
+    expiries: sled::Tree,
+    marks: sled::Tree,
+}
+
+type Fields = (u64, u64, u64, u32, u32, bool, u32);
+
+fn encode(&Version { meta, body_bytes }: &Version) -> sled::IVec {
+    let fields: Fields = (
+        meta.seqno,
+        meta.cas,
+        meta.revision,
+        meta.flags,
+        meta.expiry,
+        meta.is_json,
+        body_bytes,
+    );
+    (&*postcard::to_slice(&fields, &mut [0; 64]).expect("seven integers fit")).into()
+}
+
+fn expiry_key(expiry: u32, key: &[u8]) -> Vec<u8> {
+    [&expiry.to_be_bytes(), key].concat()
+}
+
+/// Frees the pages that sled has replaced, which it would otherwise keep for a long time.
+pub(super) fn drain_garbage() {
+    for _ in 0..64 {
+        crossbeam_epoch::pin().flush();
+    }
+}
+
+impl Tree {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let opened = || -> sled::Result<Self> {
+            let db = sled::Config::new()
+                .path(folder)
+                .cache_capacity(CACHE_BYTES)
+                .flush_every_ms(None)
+                .open()?;
+            let (expiries, marks) = (db.open_tree("expiries")?, db.open_tree("marks")?);
+            Ok(Self {
+                folder: folder.to_owned(),
+                db,
+                expiries,
+                marks,
+            })
+        };
+        opened().map_err(|error| failure(folder, error))
+    }
+
+    fn check<T>(&self, result: Result<T, impl std::fmt::Display>) -> Result<T> {
+        result.map_err(|error| failure(&self.folder, error))
+    }
+
+    fn decode(&self, bytes: &[u8]) -> Result<Version> {
+        let (seqno, cas, revision, flags, expiry, is_json, body_bytes): Fields =
+            self.check(postcard::from_bytes(bytes))?;
+        Ok(Version {
+            meta: Meta {
+                seqno,
+                cas,
+                revision,
+                flags,
+                expiry,
+                is_json,
+            },
+            body_bytes,
+        })
+    }
+
+    pub fn mark(&self) -> Result<Option<Mark>> {
+        self.check(self.marks.get(MARK_KEY))?
+            .map(|bytes| self.check(postcard::from_bytes(&bytes)))
+            .transpose()
+    }
+
+    pub fn set_mark(&self, mark: Mark) -> Result<()> {
+        self.check(
+            self.marks
+                .insert(MARK_KEY, self.check(postcard::to_stdvec(&mark))?),
+        )
+        .map(drop)
+    }
+
+    pub fn get(&self, key: &[u8]) -> Result<Option<Version>> {
+        self.check(self.db.get(key))?
+            .map(|bytes| self.decode(&bytes))
+            .transpose()
+    }
+
+    pub fn range(
+        &self,
+        start: Bound<&[u8]>,
+    ) -> impl Iterator<Item = Result<(sled::IVec, Version)>> {
+        self.db
+            .range::<&[u8], _>((start, Bound::Unbounded))
+            .map(|entry| {
+                let (key, bytes) = self.check(entry)?;
+                Ok((key, self.decode(&bytes)?))
+            })
+    }
+
+    /// Up to `limit` pairs of expiry time and key that follow `after`, earliest first.
+    pub fn expiries_after(&self, after: &(u32, Bytes), limit: usize) -> Result<Vec<(u32, Bytes)>> {
+        let start = Bound::Excluded(expiry_key(after.0, &after.1));
+        let entries = self
+            .expiries
+            .range((start, Bound::Unbounded))
+            .keys()
+            .take(limit);
+        entries
+            .map(|entry| {
+                let entry = self.check(entry)?;
+                let (time, key) =
+                    self.check(entry.split_first_chunk().ok_or("a short expiry entry"))?;
+                Ok((u32::from_be_bytes(*time), Bytes::copy_from_slice(key)))
+            })
+            .collect()
+    }
+
+    pub fn apply<'a>(
+        &self,
+        updates: impl Iterator<Item = (&'a [u8], Option<Version>)>,
+    ) -> Result<()> {
+        let has_expiries = !self.expiries.is_empty();
+        for (key, version) in updates {
+            // In this order, a crash at any point leaves no expiry entry that replay would miss.
+            if has_expiries && let Some(old) = self.get(key)?.filter(|old| old.meta.expiry != 0) {
+                self.check(self.expiries.remove(expiry_key(old.meta.expiry, key)))?;
+            }
+            match version {
+                Some(version) => self.check(self.db.insert(key, encode(&version)))?,
+                None => self.check(self.db.remove(key))?,
+            };
+            if let Some(new) = version.filter(|new| new.meta.expiry != 0) {
+                self.check(self.expiries.insert(expiry_key(new.meta.expiry, key), &[]))?;
+            }
+        }
+        drain_garbage();
+        Ok(())
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.check(self.db.flush())?;
+        for path in [self.folder.join("db"), self.folder.clone()] {
+            std::fs::File::open(&path)
+                .and_then(|file| file.sync_all())
+                .at(&path)?;
+        }
+        Ok(())
+    }
+
+    /// Closes the tree, and waits until sled's own threads have let go of its files.
+    pub fn close(self) -> Result<()> {
+        let path = self.folder.join("db");
+        drop(self);
+        let file = std::fs::File::open(&path).at(&path)?;
+        let started = Instant::now();
+        while file.try_lock().is_err() {
+            if started.elapsed() > RELEASE_TIMEOUT {
+                return Err(failure(&path, "it is still in use"));
+            }
+            drain_garbage();
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        file.unlock().at(&path)
+    }
+}
+
+fn failure(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::Storage(format!("the key index {} failed: {cause}", path.display()))
+}
+
+/// A checksum of a closed tree's files. sled finds damage only when it reads the page, and may
+/// then panic or quietly fall back to an older state, so it is not trusted to notice.
+pub(super) fn fingerprint(folder: &Path) -> Result<u32> {
+    use std::io::BufRead;
+
+    let mut paths: Vec<_> = std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
+    paths.sort();
+    let mut hasher = crc32fast::Hasher::new();
+    for path in paths.iter().filter(|path| path.is_file()) {
+        let mut reader =
+            std::io::BufReader::with_capacity(256 << 10, std::fs::File::open(path).at(path)?);
+        while let chunk @ [_, ..] = reader.fill_buf().at(path)? {
+            hasher.update(chunk);
+            let length = chunk.len();
+            reader.consume(length);
+        }
+    }
+    Ok(hasher.finalize())
+}

@@ -1,0 +1,228 @@
+//! A data folder: its format version, its lock, and its buckets.
+//!
+//! A bucket's folder is built under a `.new` name and dropped under a `.dropped` one, so a
+//! crash leaves it whole or not at all.
+
+use std::collections::BTreeMap;
+use std::fs::{File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+
+use crate::error::AtPath;
+use crate::fs::{remove_folder, replace_file};
+use crate::{Bucket, Error, Options, Result, Settings};
+
+const FORMAT: u32 = 1;
+/// Each bucket has four threads and a sled instance of its own.
+const MAX_BUCKETS: usize = 128;
+
+/// The buckets in one data folder, which no other process may use meanwhile.
+pub struct Store {
+    folder: PathBuf,
+    options: Options,
+    buckets: ArcSwap<BTreeMap<String, Arc<Bucket>>>,
+    /// Held to create, drop or close buckets. Holds the folder's lock until the store closes.
+    lock_file: Mutex<Option<File>>,
+}
+
+impl Store {
+    /// Creates or opens the folder, and recovers every bucket in it.
+    pub fn open(folder: &Path, options: Options) -> Result<Self> {
+        std::fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)
+            .at(folder)?;
+        let lock_file = Some(lock(folder)?).into();
+        let store = Self {
+            folder: folder.to_owned(),
+            options,
+            buckets: ArcSwap::default(),
+            lock_file,
+        };
+        store.check_format()?;
+
+        let parent = store.buckets_folder();
+        std::fs::create_dir_all(&parent).at(&parent)?;
+        store.options.files.sync_folder(folder).at(folder)?;
+        for entry in std::fs::read_dir(&parent).at(&parent)? {
+            let path = entry.at(&parent)?.path();
+            match path.extension().and_then(|extension| extension.to_str()) {
+                Some("new" | "dropped") => remove_folder(&path).at(&path)?,
+                None if path.is_dir() => {
+                    store.add(&Bucket::open(&path, &store.options).map_err(with_remedy)?)?
+                }
+                _ => {}
+            }
+        }
+        Ok(store)
+    }
+
+    fn check_format(&self) -> Result<()> {
+        let path = self.folder.join("FORMAT");
+        let text = match std::fs::read_to_string(&path) {
+            Err(error)
+                if error.kind() == std::io::ErrorKind::NotFound
+                    && !self.buckets_folder().exists() =>
+            {
+                return replace_file(
+                    &*self.options.files,
+                    &path,
+                    format!("{FORMAT}\n").as_bytes(),
+                )
+                .at(&path);
+            }
+            other => other.at(&path)?,
+        };
+        let problem = match text.trim().parse::<u32>() {
+            Ok(FORMAT) => return Ok(()),
+            Ok(newer) if newer > FORMAT => {
+                format!(
+                    "says format {newer}, which is newer than this Taproom's format {FORMAT}; upgrade Taproom"
+                )
+            }
+            _ => "does not hold a format version".to_owned(),
+        };
+        Err(Error::Storage(format!("{} {problem}", path.display())))
+    }
+
+    fn buckets_folder(&self) -> PathBuf {
+        self.folder.join("buckets")
+    }
+
+    fn add(&self, bucket: &Arc<Bucket>) -> Result<()> {
+        let mut buckets = BTreeMap::clone(&self.buckets.load());
+        if let Some(twin) = buckets.insert(bucket.name().to_owned(), bucket.clone()) {
+            bucket.close()?;
+            let (one, other, name) = (
+                twin.folder().display(),
+                bucket.folder().display(),
+                bucket.name(),
+            );
+            return Err(Error::Storage(format!(
+                "{one} and {other} both hold a bucket named {name}; remove one"
+            )));
+        }
+        self.buckets.store(buckets.into());
+        Ok(())
+    }
+
+    /// The data folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The bucket with this name. Never waits.
+    pub fn bucket(&self, name: &str) -> Option<Arc<Bucket>> {
+        self.buckets.load().get(name).cloned()
+    }
+
+    /// Every bucket, in name order. Never waits.
+    pub fn buckets(&self) -> Vec<Arc<Bucket>> {
+        self.buckets.load().values().cloned().collect()
+    }
+
+    /// Creates a bucket, which survives power loss once this returns.
+    pub fn create_bucket(&self, settings: Settings) -> Result<Arc<Bucket>> {
+        settings.validate()?;
+        let lock_file = self.lock_file.lock();
+        if lock_file.is_none() {
+            return Err(Error::Busy("the server is stopping"));
+        }
+        if self.bucket(&settings.name).is_some() {
+            return Err(Error::BucketExists(settings.name));
+        }
+        if self.buckets.load().len() >= MAX_BUCKETS {
+            let reason = format!("a server holds at most {MAX_BUCKETS} buckets; drop one first");
+            return Err(Error::BadSetting {
+                field: "name",
+                reason,
+            });
+        }
+
+        let (files, parent) = (&*self.options.files, self.buckets_folder());
+        let folder = parent.join(uuid::Uuid::new_v4().simple().to_string());
+        let draft = folder.with_extension("new");
+        let created = Bucket::create(files, &draft, &settings)
+            .and_then(|()| {
+                files
+                    .rename(&draft, &folder)
+                    .and_then(|()| files.sync_folder(&parent))
+                    .at(&folder)
+            })
+            .and_then(|()| Bucket::open(&folder, &self.options));
+        let bucket = created.inspect_err(|_| {
+            files.rename(&folder, &draft).ok();
+            remove_folder(&draft).ok();
+        })?;
+        self.add(&bucket)?;
+        Ok(bucket)
+    }
+
+    /// Closes a bucket and deletes its folder. Close its views first.
+    pub fn drop_bucket(&self, name: &str) -> Result<()> {
+        let _changing = self.lock_file.lock();
+        let mut buckets = BTreeMap::clone(&self.buckets.load());
+        let bucket = buckets
+            .remove(name)
+            .ok_or_else(|| Error::NoBucket(name.to_owned()))?;
+        let (files, doomed) = (
+            &self.options.files,
+            bucket.folder().with_extension("dropped"),
+        );
+        bucket.discard();
+        files.rename(bucket.folder(), &doomed).at(bucket.folder())?;
+        self.buckets.store(buckets.into());
+        files
+            .sync_folder(&self.buckets_folder())
+            .and_then(|()| remove_folder(&doomed))
+            .at(&doomed)
+    }
+
+    /// Finishes queued writes and syncs, so that the next start is quick. Close views first.
+    pub fn close(&self) -> Result<()> {
+        let mut lock_file = self.lock_file.lock();
+        let results: Vec<_> = self
+            .buckets
+            .swap(Arc::default())
+            .values()
+            .map(|bucket| bucket.close())
+            .collect();
+        *lock_file = None;
+        results.into_iter().collect()
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        if let Err(error) = self.close() {
+            log::error!("{error}");
+        }
+    }
+}
+
+fn lock(folder: &Path) -> Result<File> {
+    let path = folder.join("LOCK");
+    let file = File::create(&path).at(&path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(Error::Storage(format!(
+            "the data folder {} is locked: it is in use by another server",
+            folder.display()
+        ))),
+        Err(TryLockError::Error(error)) => Err(error).at(&path),
+    }
+}
+
+fn with_remedy(mut error: Error) -> Error {
+    if let Error::Damaged { reason, .. } = &mut error {
+        reason.push_str(
+            "; restore a backup, or start with --skip-damaged to give up what cannot be read",
+        );
+    }
+    error
+}
