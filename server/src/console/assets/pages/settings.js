@@ -66,11 +66,11 @@ export function quotaFields(quotaMib, hotTypes) {
 }
 
 /**
- * @param {string} verb
+ * @param {string} subject
  * @param {(HTMLElement | false)[]} fields
  * @param {(changes: [string, string][]) => Promise<unknown>} save
  */
-function changeForm(verb, fields, save) {
+function changeForm(subject, fields, save) {
   const grid = h("div", { class: "fields" }, fields);
   const read = () =>
     [...grid.querySelectorAll("input"), ...grid.querySelectorAll("select")].map(
@@ -85,9 +85,9 @@ function changeForm(verb, fields, save) {
     const values = read();
     await save(values.filter(([name, value]) => saved.get(name) !== value));
     saved = new Map(values);
-    toast("Saved the changes.");
+    toast(`Saved the ${subject}.`);
   };
-  return form({ fields: grid, verb, submit });
+  return form({ fields: grid, verb: `Save ${subject}`, submit });
 }
 
 /** @param {Bucket} bucket */
@@ -127,7 +127,7 @@ function bucketForm({
     ),
     checkbox("Allow flushing", "flushEnabled", Boolean(controllers?.flush)),
   ];
-  return changeForm("Save settings", fields, (changes) =>
+  return changeForm("settings", fields, (changes) =>
     send("POST", bucketRoute(name), { json: Object.fromEntries(changes) }),
   );
 }
@@ -161,7 +161,7 @@ function guardrailForm(bucket, guardrails) {
       "Each alarm is posted to this URL",
     ),
   );
-  return changeForm("Save guardrails", fields, (changes) => {
+  return changeForm("guardrails", fields, (changes) => {
     const typed = changes.map(([name, value]) => [
       name,
       value === "" ? null : name === "webhook" ? value : Number(value),
