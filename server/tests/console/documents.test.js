@@ -135,6 +135,14 @@ test("a binary document is shown in hexadecimal, and downloads whole", () => {
   });
 });
 
+test("a key that is not UTF-8 is listed and opens its own document", async () => {
+  await server.call("PUT", `/${bucket}/docs/raw%FF`, '"bytes"');
+  await visit(browser, server, at("documents", { bucket, prefix: "raw" }), async (page) => {
+    await link(page, "raw\ufffd").click();
+    assert.equal(await textbox(page, "Document").inputValue(), '"bytes"');
+  });
+});
+
 test("a user who may only read sees their bucket, and is told why a save fails", async () => {
   await server.createBucket("secrets");
   await server.call("PUT", "/_users/reader", {

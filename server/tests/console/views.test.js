@@ -48,6 +48,7 @@ test("a view is previewed as it is typed, with its errors, and then saved", () =
     await textbox(page, "Design document").fill("taps");
     await textbox(page, "View name").fill("by_town");
     await page.getByRole("combobox", { name: "Reduce" }).selectOption("_sum");
+    await see(preview, "Reduced to 2");
     await button(page, "Save").click();
     await see(page, "The saved function fails on 1 document.");
     assert.deepEqual(await server.json(design), {

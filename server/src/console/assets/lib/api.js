@@ -36,8 +36,7 @@ export class Refusal extends Error {
 export const hasStatus = (error, status) => error instanceof Refusal && error.status === status;
 
 /**
- * A template tag that escapes each value as one segment of a path. A key that is not UTF-8 is
- * escaped byte by byte.
+ * A template tag that escapes each value as one segment of a path.
  * @param {TemplateStringsArray} literals
  * @param {(string | Keyed)[]} values
  */
@@ -47,13 +46,18 @@ export function path(literals, ...values) {
 
 /** @param {string | Keyed} value */
 function segment(value) {
-  const { key, key_base64 } = typeof value === "string" ? { key: value } : value;
-  if (key_base64)
-    return [...atob(key_base64)].map((byte) => `%${hex(byte.charCodeAt(0))}`).join("");
+  const escaped = escapeKey(typeof value === "string" ? { key: value } : value);
   // Browsers resolve these segments, even escaped, which would aim the request at another route.
-  if (key === "." || key === "..")
-    throw new Error(`A browser cannot address the name “${key}”. Use the command line.`);
-  return encodeURIComponent(key);
+  if (escaped === "." || escaped === "..") {
+    throw new Error(`A browser cannot address the name “${escaped}”. Use the command line.`);
+  }
+  return escaped;
+}
+
+/** @param {Keyed} keyed One that is not UTF-8 is escaped byte by byte. */
+export function escapeKey({ key, key_base64 }) {
+  if (!key_base64) return encodeURIComponent(key);
+  return [...atob(key_base64)].map((byte) => `%${hex(byte.charCodeAt(0))}`).join("");
 }
 
 /** @param {number} byte */
@@ -65,7 +69,8 @@ export const hex = (byte) => byte.toString(16).padStart(2, "0");
  */
 export function url(route, query = {}) {
   const address = new URL(route, ROOT);
-  address.search = new URLSearchParams(/** @type {Record<string, string>} */ (query)).toString();
+  const added = new URLSearchParams(/** @type {Record<string, string>} */ (query)).toString();
+  address.search = [address.search, added].filter(Boolean).join("&");
   return address.href;
 }
 

@@ -49,6 +49,12 @@ export interface Keyed {
   key_base64?: string;
 }
 
+export interface KeyPage {
+  rows: { id?: string; id_base64?: string }[];
+  next?: string;
+  next_base64?: string;
+}
+
 export interface HotKey extends Keyed {
   count: number;
   error: number;
@@ -134,12 +140,13 @@ export interface Row {
 export interface QueryResult {
   total_rows?: number;
   rows: Row[];
-  next?: string;
 }
 
 export interface Trial {
-  engine: string;
   documents: number;
+  total_rows: number;
   rows: Row[];
   errors: Failure[];
+  reduced?: unknown;
+  error?: string;
 }

@@ -1,6 +1,6 @@
 // The document browser: keys in order on one side, the chosen document on the other.
 
-import { get, path } from "../lib/api.js";
+import { escapeKey, get, path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { debounce, href, latest, parse } from "../lib/router.js";
 import { askToDiscard, button, input } from "../ui/forms.js";
@@ -8,7 +8,7 @@ import { icon } from "../ui/icons.js";
 import { empty, failure } from "../ui/widgets.js";
 import { newDocument, storedDocument } from "./document.js";
 
-/** @import { Keyed } from "../lib/replies.js" */
+/** @import { Keyed, KeyPage } from "../lib/replies.js" */
 
 const KEYS_PER_PAGE = 100;
 
@@ -38,34 +38,26 @@ export async function documents(visit) {
     for (const link of list.querySelectorAll("a")) link.tabIndex = link === stop ? 0 : -1;
   };
 
+  const keyItem = (/** @type {Keyed} */ keyed) =>
+    h("a", { class: "key", href: address(keyed), title: keyed.key, click: follow }, keyed.key);
+
   const listKeys = latest(
-    async (signal, /** @type {string | null} */ after) => {
-      const range = {
-        prefix: search.value,
-        limit: KEYS_PER_PAGE,
-        ...(after === null ? {} : { after }),
-      };
-      /** @type {{rows: {id: string, id_base64?: string}[]}} */
-      const { rows } = await get(path`${bucket}/_all_docs`, { query: range, signal });
+    async (signal, /** @type {Keyed | null} */ after) => {
+      const route = path`${bucket}/_all_docs` + (after ? `?after=${escapeKey(after)}` : "");
+      /** @type {KeyPage} */
+      const page = await get(route, {
+        query: { prefix: search.value, limit: KEYS_PER_PAGE },
+        signal,
+      });
       if (visit.signal.aborted) return;
-      if (after === null) fill(list);
-      for (const { id: key, id_base64: key_base64 } of rows) {
-        list.append(
-          h(
-            "a",
-            { class: "key", href: address({ key, key_base64 }), title: key, click: follow },
-            key,
-          ),
-        );
-      }
-      const last = rows[KEYS_PER_PAGE - 1]?.id;
+      if (!after) fill(list);
+      const keys = page.rows.map(keyOf);
+      list.append(...keys.map(keyItem));
       const nothing = search.value ? "No key starts with that." : "This bucket is empty.";
-      fill(
-        more,
-        last
-          ? button("Show more", () => listKeys(last), { class: "small" })
-          : !list.firstChild && nothing,
-      );
+      const showMore = button("Show more", () => listKeys(keys[keys.length - 1]), {
+        class: "small",
+      });
+      fill(more, (page.next ?? page.next_base64) ? showMore : !list.firstChild && nothing);
       markChosen();
     },
     (error) => fill(more, failure(error)),
@@ -143,6 +135,16 @@ export async function documents(visit) {
 function chosenIn(query) {
   const key = query.get("key");
   return key ? { key, key_base64: query.get("key_base64") ?? undefined } : null;
+}
+
+/**
+ * @param {KeyPage["rows"][0]} row
+ * @returns {Keyed}
+ */
+function keyOf({ id, id_base64 = "" }) {
+  if (id) return { key: id };
+  const bytes = Uint8Array.from(atob(id_base64), (byte) => byte.charCodeAt(0));
+  return { key: new TextDecoder().decode(bytes), key_base64: id_base64 };
 }
 
 /** @param {KeyboardEvent} event */

@@ -1,10 +1,10 @@
-// The view editor. As the map function is typed, the server tries it on some documents.
+// The view editor. As the functions are typed, the server tries them on some documents.
 
 import { get, hasStatus, path, send } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
 import { count, plural } from "../lib/format.js";
 import { debounce, go, href, latest, poll } from "../lib/router.js";
-import { editor } from "../ui/code.js";
+import { editor, snippet } from "../ui/code.js";
 import { ask, button, field, labelled, select, toast } from "../ui/forms.js";
 import { badge, empty, failure, keyLink, notice } from "../ui/widgets.js";
 import { rowTable } from "./view-query.js";
@@ -16,6 +16,7 @@ import { rowTable } from "./view-query.js";
 const NEW_MAP = "function (doc, meta) {\n  emit(meta.id, null);\n}";
 const NEW_REDUCE = "function (keys, values, rereduce) {\n  return sum(values);\n}";
 const BUILT_IN_REDUCES = ["_count", "_sum", "_stats"];
+const TYPING_PAUSE_MS = 300;
 const PREVIEW_ROWS_MAX = 50;
 const FAILURES_SHOWN = 3;
 
@@ -27,16 +28,13 @@ export async function viewEditor(visit, saved) {
   const { bucket } = visit;
   const { map = NEW_MAP, reduce = "", cache_ttl } = saved?.definition ?? {};
   const isCustom = reduce !== "" && !BUILT_IN_REDUCES.includes(reduce);
-  const preview = livePreview(visit, () => mapEditor.box.value);
-  const mapEditor = editor({
-    label: "Map function",
-    text: map,
-    changed: debounce(300, preview.refresh),
-  });
+  const preview = livePreview(visit, () => definition());
+  const changed = debounce(TYPING_PAUSE_MS, preview.refresh);
+  const mapEditor = editor({ label: "Map function", text: map, changed });
   const reduceEditor = editor({
     label: "Reduce function",
     text: isCustom ? reduce : NEW_REDUCE,
-    changed() {},
+    changed,
   });
   /** @type {[string, string][]} */
   const reduces = [
@@ -45,7 +43,10 @@ export async function viewEditor(visit, saved) {
     ["custom", "A function"],
   ];
   const reduceKind = select("reduce", reduces, isCustom ? "custom" : reduce);
-  reduceKind.onchange = () => (reduceEditor.element.hidden = reduceKind.value !== "custom");
+  reduceKind.onchange = () => {
+    reduceEditor.element.hidden = reduceKind.value !== "custom";
+    preview.refresh();
+  };
   reduceEditor.element.hidden = !isCustom;
 
   const problem = h("div", { class: "problem" });
@@ -204,9 +205,9 @@ async function indexHealth({ bucket, signal }, { design, view }) {
 
 /**
  * @param {Visit} visit
- * @param {() => string} source
+ * @param {() => View} definition
  */
-function livePreview({ bucket }, source) {
+function livePreview({ bucket }, definition) {
   const summary = h("span", { role: "status" });
   const result = h("div", { class: "scroll", tabindex: 0 });
   const keyBox = h("input", {
@@ -217,35 +218,46 @@ function livePreview({ bucket }, source) {
   });
   const refresh = latest(
     async (signal) => {
-      const json = { map: source(), keys: keyBox.value ? [keyBox.value] : undefined };
+      const keys = keyBox.value ? [keyBox.value] : undefined;
+      const json = { ...definition(), keys, limit: PREVIEW_ROWS_MAX };
       /** @type {Trial} */
-      const { documents, rows, errors } = await (
-        await send("POST", path`${bucket}/_try_view`, { json, signal })
-      ).json();
-      fill(summary, `${plural(rows.length, "row")} from ${plural(documents, "document")}`);
-      const why =
-        documents > 0
-          ? "The function emitted nothing for the documents that were tried."
-          : "There is no document to try the function on.";
+      const trial = await (await send("POST", path`${bucket}/_try_view`, { json, signal })).json();
       fill(
-        result,
-        errors.length > 0 && failureList(bucket, "This function", errors.length, errors),
-        rows.length > 0
-          ? rowTable(bucket, rows.slice(0, PREVIEW_ROWS_MAX))
-          : errors.length === 0 && empty("code", "No rows", why),
+        summary,
+        `${plural(trial.total_rows, "row")} from ${plural(trial.documents, "document")}`,
       );
+      fill(result, trialResult(bucket, trial));
     },
     (error) => {
       fill(summary);
       fill(result, failure(error));
     },
   );
-  keyBox.oninput = debounce(300, refresh);
+  keyBox.oninput = debounce(TYPING_PAUSE_MS, refresh);
   const head = h("header", {}, h("div", {}, h("h3", {}, "Preview"), summary), keyBox);
   return {
     refresh,
     element: h("section", { class: "preview", "aria-label": "Preview" }, head, result),
   };
+}
+
+/**
+ * @param {string} bucket
+ * @param {Trial} trial
+ */
+function trialResult(bucket, { documents, rows, errors, reduced, error }) {
+  const why =
+    documents > 0
+      ? "The function emitted nothing for the documents that were tried."
+      : "There is no document to try the function on.";
+  return [
+    error && notice("bad", error),
+    errors.length > 0 && failureList(bucket, "This function", errors.length, errors),
+    reduced !== undefined && h("p", { class: "reduced" }, "Reduced to ", snippet(reduced)),
+    rows.length > 0
+      ? rowTable(bucket, rows)
+      : !error && errors.length === 0 && empty("code", "No rows", why),
+  ];
 }
 
 /**
