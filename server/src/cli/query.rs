@@ -6,6 +6,8 @@ use anyhow::Result;
 use serde_json::Value;
 use taproom_client::{Client, Query};
 
+use super::terminal::json_line;
+
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
 pub struct Args {
@@ -146,12 +148,7 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
         .query(design, view, args.query());
     let mut out = BufWriter::new(io::stdout());
     while let Some(row) = rows.next().await? {
-        // In JSON a raw line break is only ever layout, here that of an included document.
-        writeln!(
-            out,
-            "{}",
-            serde_json::to_string(&row)?.replace(['\r', '\n'], "")
-        )?;
+        writeln!(out, "{}", json_line(&serde_json::to_string(&row)?))?;
     }
     Ok(out.flush()?)
 }

@@ -2,7 +2,8 @@
 //! send commands to a terminal.
 
 use std::fmt::Display;
-use std::io::{self, Write as _};
+use std::io::{self, IsTerminal as _, Write as _};
+use std::sync::LazyLock;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -19,6 +20,14 @@ pub fn printable(text: &str) -> String {
         }
     }
     shown
+}
+
+/// Valid JSON as one line for standard output. A raw line break in it can only be layout, but
+/// its strings may hold some control characters.
+pub fn json_line(json: &str) -> String {
+    static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
+    let line = json.replace(['\r', '\n', '\t'], "");
+    if *IS_TERMINAL { printable(&line) } else { line }
 }
 
 /// Writes one line to standard error. If nobody is listening, the command carries on.

@@ -8,7 +8,7 @@ use std::io::{BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
-use walkdir::{DirEntry, WalkDir};
+use walkdir::WalkDir;
 use zip::ZipArchive;
 
 use super::input::{self, extension, stem};
@@ -28,13 +28,18 @@ pub fn read_folder(root: &Path, loader: &mut Loader) -> Result<()> {
         .sort_by_file_name()
         .into_iter();
     while let Some(entry) = entries.next() {
-        let entry = entry?;
+        let entry = match entry {
+            Ok(entry) => entry,
+            Err(error) => {
+                loader
+                    .report
+                    .reject(&Place::file(&root.to_string_lossy()), error);
+                continue;
+            }
+        };
         let name = entry.relative_path().to_string_lossy();
-        let place = Place::file(&name);
-        if is_clutter(
-            &entry.file_name().to_string_lossy(),
-            in_docs(&entry, &root_name),
-        ) {
+        let (place, role) = (Place::file(&name), Role::of(&format!("{root_name}/{name}")));
+        if is_clutter(&entry.file_name().to_string_lossy(), role) {
             loader.report.skip(&place, NOT_DATA);
             if entry.file_type().is_dir() {
                 entries.skip_current_dir();
@@ -49,22 +54,13 @@ pub fn read_folder(root: &Path, loader: &mut Loader) -> Result<()> {
             match File::open(entry.path()) {
                 Ok(file) => {
                     let file = loader.report.progress.wrap_read(file);
-                    read_entry(
-                        file,
-                        Role::of(&format!("{root_name}/{name}")),
-                        &place,
-                        loader,
-                    )?;
+                    read_entry(file, role, &place, loader)?;
                 }
                 Err(error) => loader.report.reject(&place, error),
             }
         }
     }
     Ok(())
-}
-
-fn in_docs(entry: &DirEntry, root_name: &str) -> bool {
-    Role::of(&format!("{root_name}/{}", entry.relative_path().display())) == Role::Document
 }
 
 pub fn read_zip(file: &File, loader: &mut Loader) -> Result<()> {
@@ -88,10 +84,7 @@ pub fn read_zip(file: &File, loader: &mut Loader) -> Result<()> {
         let (place, role) = (Place::file(&name), Role::of(&name));
         if entry.is_dir() {
             // Its files are entries of their own.
-        } else if name
-            .split('/')
-            .any(|part| is_clutter(part, role == Role::Document))
-        {
+        } else if name.split('/').any(|part| is_clutter(part, role)) {
             loader.report.skip(&place, NOT_DATA);
         } else if entry.is_symlink() {
             loader.report.skip(&place, "it is a link");
@@ -103,8 +96,8 @@ pub fn read_zip(file: &File, loader: &mut Loader) -> Result<()> {
 }
 
 /// Under `docs/`, a name such as `.38-special.json` is a key like any other.
-fn is_clutter(name: &str, in_docs: bool) -> bool {
-    let is_key = in_docs && extension(name) == "json" && !name.starts_with("._");
+fn is_clutter(name: &str, role: Role) -> bool {
+    let is_key = role == Role::Document && extension(name) == "json" && !name.starts_with("._");
     name == "__MACOSX" || (name.starts_with('.') && name != "." && !is_key)
 }
 
@@ -140,8 +133,17 @@ fn read_entry(source: impl Read, role: Role, place: &Place, loader: &mut Loader)
         let mut text = input::unpack(source)?.decode(loader.args.encoding)?;
         let holds_many = match role {
             _ if extension != "json" => true,
-            Role::Unknown => loader.args.format.is_some() || json::holds_many(&text.head),
-            Role::Document | Role::Design => false,
+            Role::Design => false,
+            _ if loader.args.format.is_some() => true,
+            Role::Unknown => json::holds_many(&text.head),
+            Role::Document => {
+                if json::holds_many(&text.head) {
+                    loader
+                        .report
+                        .note("A file under docs/ is one document, even a list; see --format");
+                }
+                false
+            }
         };
         if holds_many {
             return input::read_text(text, None, place, loader);

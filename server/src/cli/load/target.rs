@@ -20,6 +20,7 @@ use super::backup::Header;
 use super::input::stem;
 use super::report::{Place, Report, quoted};
 use crate::cli::documents::MAX_DOCUMENT_BYTES;
+use crate::cli::terminal::json_line;
 
 const BATCH_BYTES: usize = 1 << 20;
 const BATCH_LINES: usize = 5000;
@@ -161,7 +162,7 @@ impl Target {
             }) += 1;
             if *to_print > 0 {
                 *to_print -= 1;
-                let line = String::from_utf8_lossy(line).replace(['\r', '\n'], "");
+                let line = json_line(&String::from_utf8_lossy(line));
                 // The rest is still checked when nobody reads this: the exit status is the verdict.
                 report
                     .progress

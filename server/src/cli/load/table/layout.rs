@@ -7,11 +7,12 @@ use anyhow::{Context as _, Result, bail, ensure};
 
 use super::Options;
 use super::number::{self, Decimal};
-use super::rows::{Dialect, Row, Rows};
+use super::rows::{Dialect, QUOTE_REMEDY, Row, Rows};
 use crate::cli::load::input::NOT_UTF_8;
 use crate::cli::load::report::quoted;
 
 const ROWS_SAMPLED: usize = 200;
+const MAX_COLUMNS: usize = 16_384;
 /// In rising order of preference when they fit equally well.
 const SEPARATORS: [u8; 4] = *b"|,;\t";
 
@@ -37,6 +38,7 @@ impl Layout {
             separator,
             is_padded: false,
             ends_lines_in_cr,
+            has_quotes: !options.no_quotes,
         };
         let separator = options
             .separator
@@ -74,6 +76,10 @@ impl Layout {
 
     fn new(dialect: Dialect, header_line: u64, names: &[String]) -> Result<Self> {
         let names: Vec<_> = names.iter().map(|name| name.trim().to_owned()).collect();
+        ensure!(
+            names.len() <= MAX_COLUMNS,
+            "the table has over {MAX_COLUMNS} columns"
+        );
         let mut seen = HashSet::new();
         if let Some(name) = names
             .iter()
@@ -127,7 +133,7 @@ fn commonest(values: impl Iterator<Item = usize>) -> (usize, usize) {
 fn find_header(rows: &[Row], options: &Options) -> Result<Row> {
     let first = rows
         .first()
-        .context("there is no row of column names, or a quote in it is never closed")?;
+        .with_context(|| format!("no row of column names could be read; {QUOTE_REMEDY}"))?;
     if let Some(line) = options.header_line {
         ensure!(first.line == line, "no row starts at line {line}");
         return Ok(first.clone());

@@ -29,6 +29,9 @@ pub struct Options {
     /// The character between cells, or `tab` [default: told from the content]
     #[arg(long, alias = "field-separator", value_name = "CHARACTER", value_parser = separator)]
     separator: Option<u8>,
+    /// Read quotation marks as ordinary text
+    #[arg(long)]
+    no_quotes: bool,
     /// The line that names the columns [default: the first that is as wide as the data]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     header_line: Option<u64>,

@@ -1,8 +1,9 @@
 //! A table's rows with their line numbers.
 //!
-//! The `csv` crate does the splitting. It forgives an unclosed quote by reading to the end of the
-//! file, so the stream that it sees ends with a marker row, and is cut off when a row grows too
-//! long: a missing marker means that a quote swallowed it.
+//! The `csv` crate does the splitting, but it forgives too much: it drops the quotes from
+//! `"Old" Ale`, and reads an unclosed quote to the end of the file. So the stream is watched on
+//! its way in, cut off when a row grows too long, and ends with a marker row, which only an open
+//! quote can swallow.
 
 use std::io::{self, Chain, Read};
 
@@ -12,6 +13,7 @@ use csv::{ByteRecord, ReaderBuilder, Terminator};
 use crate::cli::documents::MAX_DOCUMENT_BYTES;
 use crate::cli::load::input::NOT_UTF_8;
 
+pub const QUOTE_REMEDY: &str = "if quotes are ordinary text here, pass --no-quotes";
 const END: &[u8] = b"\n\0end\n";
 
 /// How a table is written.
@@ -22,6 +24,8 @@ pub struct Dialect {
     pub is_padded: bool,
     /// Whether lines end in CR alone.
     pub ends_lines_in_cr: bool,
+    /// Whether a cell may be quoted. If not, `"` is an ordinary character.
+    pub has_quotes: bool,
 }
 
 #[derive(Clone)]
@@ -51,12 +55,15 @@ impl<R: Read> Rows<R> {
             text,
             dialect,
             row_bytes: 0,
-            in_quotes: false,
-            at_cell_start: false,
+            state: State::CellStart,
+            line: 1,
+            quote_line: 0,
+            stray_quote_line: None,
         };
         let reader = ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
+            .quoting(dialect.has_quotes)
             .delimiter(dialect.separator)
             // With the default, a row ends at its CR, before its line has been counted.
             .terminator(Terminator::Any(b'\n'))
@@ -79,14 +86,20 @@ impl<R: Read> Rows<R> {
             if bytes == END.trim_ascii() && self.reader.get_ref().get_ref().1.is_empty() {
                 return Ok(None);
             }
-            if bytes.len() > MAX_DOCUMENT_BYTES || self.reader.get_ref().get_ref().0.is_cut_off() {
+            let source = self.reader.get_ref().get_ref().0;
+            let last_line = self.reader.position().line();
+            if let Some(line) = source.stray_quote_line.filter(|&line| line < last_line) {
+                bail!("line {line}: a quote does not enclose its whole cell; {QUOTE_REMEDY}");
+            }
+            if bytes.len() > MAX_DOCUMENT_BYTES || source.is_cut_off() {
                 bail!("line {start_line}: the row is over 20 MiB; is a quote left open?");
             }
             let breaks = memchr::memchr_iter(b'\n', bytes).count() as u64;
-            let last_line = self.reader.position().line();
             if bytes.ends_with(END) {
                 let line = last_line - breaks;
-                bail!("line {line}: a quote is never closed, or the file is truncated");
+                bail!(
+                    "line {line}: a quote is never closed, so the file may be truncated; {QUOTE_REMEDY}"
+                );
             }
             let line = last_line - breaks - 1;
             let cells = self
@@ -113,8 +126,21 @@ struct Source<R> {
     dialect: Dialect,
     /// Read since the current row began.
     row_bytes: usize,
-    in_quotes: bool,
-    at_cell_start: bool,
+    state: State,
+    line: u64,
+    /// Where the latest quoted cell began.
+    quote_line: u64,
+    /// Where the first cell began that goes on after its closing quote.
+    stray_quote_line: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    CellStart,
+    Unquoted,
+    Quoted,
+    /// After a quote that closes the cell, unless another follows at once.
+    Closed,
 }
 
 impl<R> Source<R> {
@@ -122,13 +148,37 @@ impl<R> Source<R> {
         self.row_bytes > MAX_DOCUMENT_BYTES
     }
 
-    fn is_padding(&mut self, byte: u8) -> bool {
-        if byte == b' ' && self.at_cell_start {
-            return true;
-        }
-        self.in_quotes ^= byte == b'"';
-        self.at_cell_start = byte == self.dialect.separator && !self.in_quotes;
-        false
+    /// What to pass on for the next byte, if anything.
+    fn filter(&mut self, byte: u8) -> Option<u8> {
+        let Dialect {
+            separator,
+            is_padded,
+            ends_lines_in_cr,
+            has_quotes,
+        } = self.dialect;
+        let byte = if byte == b'\r' && ends_lines_in_cr {
+            b'\n'
+        } else {
+            byte
+        };
+        self.line += u64::from(byte == b'\n');
+        self.state = match (self.state, byte) {
+            (State::Quoted, b'"') => State::Closed,
+            (State::Quoted, _) | (State::Closed, b'"') => State::Quoted,
+            _ if byte == separator || byte == b'\n' => State::CellStart,
+            (State::CellStart, b' ') if is_padded => return None,
+            (State::CellStart, b'"') if has_quotes => {
+                self.quote_line = self.line;
+                State::Quoted
+            }
+            (State::Closed, b' ' | b'\r') => State::Closed,
+            (State::Closed, _) => {
+                self.stray_quote_line.get_or_insert(self.quote_line);
+                State::Unquoted
+            }
+            (State::CellStart | State::Unquoted, _) => State::Unquoted,
+        };
+        Some(byte)
     }
 }
 
@@ -139,13 +189,8 @@ impl<R: Read> Read for Source<R> {
             self.row_bytes += length;
             let mut kept = 0;
             for at in 0..length {
-                let byte = buffer[at];
-                if !(self.dialect.is_padded && self.is_padding(byte)) {
-                    buffer[kept] = if byte == b'\r' && self.dialect.ends_lines_in_cr {
-                        b'\n'
-                    } else {
-                        byte
-                    };
+                if let Some(byte) = self.filter(buffer[at]) {
+                    buffer[kept] = byte;
                     kept += 1;
                 }
             }
