@@ -1,0 +1,15 @@
+/** Client for Taproom's REST interface. Start with {@link Client}. */
+
+export { Bucket } from "./bucket.js";
+export { Client } from "./client.js";
+export {
+  AccessError,
+  BadRequestError,
+  BusyError,
+  ConflictError,
+  LockedError,
+  NetworkError,
+  NotFoundError,
+  TaproomError,
+} from "./errors.js";
+export type * from "./types.js";

@@ -1,0 +1,116 @@
+/**
+ * HTTP for the client: keep-alive connections, timeouts and back-off.
+ *
+ * Only 429 and 503 are retried, because the server has then written nothing. A request that got no
+ * reply is sent again only if it reads, and only if the pooled connection had gone stale.
+ * `fetch` would rewrite the keys `.` and `..`, and cannot be given a certificate to trust.
+ */
+
+import http from "node:http";
+import https from "node:https";
+import { buffer } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { NetworkError, errorFromReply } from "./errors.js";
+import type { ClientOptions } from "./types.js";
+
+export const JSON_TYPE = "application/json";
+const MAX_CONNECTIONS = 64;
+const FIRST_PAUSE_MS = 50;
+const LONGEST_PAUSE_MS = 5000;
+
+export interface Request {
+  query?: Record<string, string>;
+  headers?: Record<string, string>;
+  body?: string | Uint8Array;
+  contentType?: string;
+  /** Whether it is harmless to send twice. */
+  reads?: boolean;
+}
+
+export interface Reply {
+  status: number;
+  headers: Record<string, string | string[] | undefined>;
+  body: Uint8Array;
+}
+
+const decoder = new TextDecoder();
+
+export function parse<T>(reply: Reply): T {
+  return JSON.parse(decoder.decode(reply.body));
+}
+
+/** Sleeps longer with each attempt, by a random amount so that clients spread out. */
+export function pause(attempt: number, atLeastMs = 0): Promise<void> {
+  const spreadMs = Math.random() * FIRST_PAUSE_MS * 2 ** attempt;
+  return sleep(Math.min(atLeastMs + spreadMs, LONGEST_PAUSE_MS));
+}
+
+export class Transport {
+  readonly #url: URL;
+  readonly #agent: http.Agent;
+  readonly #auth: string | undefined;
+  readonly #timeoutMs: number;
+  readonly #retries: number;
+
+  constructor(url: string, options: ClientOptions) {
+    this.#url = new URL(url);
+    if (!["http:", "https:"].includes(this.#url.protocol)) {
+      throw new TypeError("the URL must start with http:// or https://");
+    }
+    const pool = { keepAlive: true, maxSockets: MAX_CONNECTIONS };
+    const ca = options.ca === undefined ? undefined : Buffer.from(options.ca);
+    this.#agent =
+      this.#url.protocol === "https:" ? new https.Agent({ ...pool, ca }) : new http.Agent(pool);
+    const { user = "Administrator", password } = options;
+    this.#auth = password === undefined ? undefined : `${user}:${password}`;
+    this.#timeoutMs = options.timeoutMs ?? 75_000;
+    this.#retries = options.retries ?? 3;
+  }
+
+  async request(method: string, path: string, request: Request = {}): Promise<Reply> {
+    const query = new URLSearchParams(request.query).toString();
+    const target = this.#url.pathname.replace(/\/$/, "") + path + (query && `?${query}`);
+    for (let attempt = 0; ; attempt++) {
+      const reply = await this.#send(method, target, request);
+      if (reply.status >= 200 && reply.status < 300) return reply;
+      if (![429, 503].includes(reply.status) || attempt >= this.#retries) {
+        throw errorFromReply(reply.status, decoder.decode(reply.body));
+      }
+      await pause(attempt, 1000 * (Number(reply.headers["retry-after"]) || 0));
+    }
+  }
+
+  close(): void {
+    this.#agent.destroy();
+  }
+
+  #send(method: string, path: string, request: Request): Promise<Reply> {
+    const headers = { ...request.headers };
+    if (request.body !== undefined) {
+      headers["content-type"] = request.contentType ?? JSON_TYPE;
+      headers["content-length"] = String(Buffer.byteLength(request.body));
+    }
+    const options = { method, path, headers, agent: this.#agent, timeout: this.#timeoutMs };
+    return new Promise((resolve, reject) => {
+      const fail = (cause: Error) =>
+        reject(new NetworkError(`no reply from ${this.#url.host}: ${cause.message}`, { cause }));
+      const call = http.request(this.#url, { ...options, ...(this.#auth && { auth: this.#auth }) });
+      let answered = false;
+      call.on("timeout", () => call.destroy(new Error("timed out")));
+      call.on("response", (response) => {
+        answered = true;
+        const { statusCode: status = 0, headers } = response;
+        buffer(response).then((body) => resolve({ status, headers, body }), fail);
+      });
+      call.on("error", (cause: NodeJS.ErrnoException) => {
+        if (answered) return;
+        const stale = call.reusedSocket && cause.code === "ECONNRESET";
+        if (stale && (request.reads || method === "GET"))
+          resolve(this.#send(method, path, request));
+        else fail(cause);
+      });
+      call.end(request.body);
+    });
+  }
+}

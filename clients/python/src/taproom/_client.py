@@ -1,0 +1,66 @@
+"""The entry point, and the calls that concern buckets as a whole."""
+
+import ssl
+from collections.abc import Iterable
+from typing import Any
+
+from ._bucket import Bucket
+from ._transport import Transport, escape, to_json
+
+_BUCKETS = "/pools/default/buckets"
+
+
+class Client:
+    """A server's address and a pool of connections to it. Share one between threads.
+
+    `timeout` bounds each wait for the server, in seconds; the default outlasts the server's own
+    deadlines. A request that gets 429 or 503 is sent up to `retries` more times, with back-off.
+    """
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8091",
+        *,
+        user: str = "Administrator",
+        password: str | None = None,
+        timeout: float = 75,
+        retries: int = 3,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        credentials = None if password is None else f"{user}:{password}"
+        self._transport = Transport(url, credentials, timeout, retries, tls)
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Closes the idle connections."""
+        self._transport.close()
+
+    def bucket(self, name: str) -> Bucket:
+        """A handle to a bucket. It sends no request."""
+        return Bucket(self._transport, name)
+
+    def bucket_names(self) -> list[str]:
+        """The buckets that this user may read."""
+        return [bucket["name"] for bucket in self.request("GET", _BUCKETS)]
+
+    def create_bucket(
+        self, name: str, *, ram_quota_mb: int = 100, hot_types: Iterable[str] = ()
+    ) -> Bucket:
+        """Creates a bucket, which is usable at once."""
+        hot = hot_types if isinstance(hot_types, str) else ",".join(hot_types)
+        self.request("POST", _BUCKETS, {"name": name, "ramQuotaMB": ram_quota_mb, "hotTypes": hot})
+        return self.bucket(name)
+
+    def drop_bucket(self, name: str) -> None:
+        """Deletes a bucket and everything in it."""
+        self.request("DELETE", f"{_BUCKETS}/{escape(name)}")
+
+    def request(self, method: str, path: str, body: Any = None) -> Any:
+        """Calls any route that takes and returns JSON. `path` must be percent-encoded."""
+        reply = self._transport.request(method, path, body=None if body is None else to_json(body))
+        return reply.json() if reply.body else None

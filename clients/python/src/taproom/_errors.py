@@ -1,0 +1,62 @@
+"""The errors, one class for each thing a caller would do next."""
+
+import json
+
+
+class TaproomError(Exception):
+    """A request failed. `status` and `code` are the server's, or `None` if it gave none."""
+
+    def __init__(self, reason: str, status: int | None = None, code: str | None = None) -> None:
+        super().__init__(reason)
+        self.status = status
+        self.code = code
+
+
+class BadRequestError(TaproomError):
+    """The request must be corrected."""
+
+
+class AccessError(TaproomError):
+    """The credentials are wrong, or lack the right."""
+
+
+class NotFoundError(TaproomError):
+    """There is no such document, view or bucket."""
+
+
+class ConflictError(TaproomError):
+    """The document exists already, or has changed since it was read."""
+
+
+class LockedError(TaproomError):
+    """A Couchbase SDK holds the document's lock."""
+
+
+class BusyError(TaproomError):
+    """The key was throttled or the server busy, on every retry. Nothing was written."""
+
+
+class NetworkError(TaproomError):
+    """No reply came. A write may or may not have happened."""
+
+
+_BY_STATUS: dict[int, type[TaproomError]] = {
+    401: AccessError,
+    403: AccessError,
+    404: NotFoundError,
+    409: ConflictError,
+    412: ConflictError,
+    423: LockedError,
+    429: BusyError,
+    503: BusyError,
+}
+
+
+def from_reply(status: int, body: bytes) -> TaproomError:
+    kind = _BY_STATUS.get(status, BadRequestError if 400 <= status < 500 else TaproomError)
+    try:
+        fields = json.loads(body)
+        return kind(fields["reason"], status, fields["error"])
+    except (ValueError, LookupError, TypeError):
+        # A proxy's error page, most likely.
+        return kind(f"HTTP {status}: {body[:200].decode(errors='replace')}", status)

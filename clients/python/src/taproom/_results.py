@@ -1,0 +1,59 @@
+"""What reads take and return."""
+
+import base64
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """A stored document. `value` is parsed JSON, or `bytes`. `cas` is `None` while it is locked."""
+
+    key: str
+    value: Any
+    cas: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Missing:
+    """A multiget row without a document; `error` is `not_found` or `throttled`. It is falsy."""
+
+    key: str
+    error: str
+
+    def __bool__(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True, slots=True)
+class Follow:
+    """A multiget step: fetch the keys found at `path` in the documents of the step before."""
+
+    path: str
+    prefix: str | None = None
+    bucket: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Multiget:
+    """One row for each key, in order, and in `linked` one list of rows for each step."""
+
+    rows: list[Document | Missing]
+    linked: list[list[Document | Missing]]
+
+
+@dataclass(frozen=True, slots=True)
+class ViewRow:
+    """A view's row. A reduced row has no `id`, and `doc` needs `include_docs`."""
+
+    key: Any
+    value: Any
+    id: str | None = None
+    doc: Any = None
+
+
+def multiget_row(row: dict[str, Any]) -> Document | Missing:
+    if "error" in row:
+        return Missing(row["id"], row["error"])
+    value = base64.b64decode(row["base64"]) if "base64" in row else row["doc"]
+    return Document(row["id"], value, row.get("cas"))
