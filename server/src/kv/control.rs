@@ -100,7 +100,7 @@ fn advance_login(
             );
         }
         Some(Progress::Accepted(user, message)) if session.log_in(&user) => {
-            output.success(to, message.as_bytes())
+            output.success(to, message.as_bytes());
         }
         _ => {
             return Err(Failure::new(

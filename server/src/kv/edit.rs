@@ -78,7 +78,7 @@ impl Edit {
                 let mut output = Output::default();
                 match result {
                     Ok((written, value)) => {
-                        output.mutated(to, scope.vbucket_uuid, &written.meta, &value)
+                        output.mutated(to, scope.vbucket_uuid, &written.meta, &value);
                     }
                     Err(Refusal::Document(failure)) => output.fail(to, &failure),
                     Err(Refusal::Path(index, status)) => {

@@ -121,10 +121,10 @@ impl Read {
         let mut output = Output::default();
         match self {
             Self::Meta { with_datatype } => {
-                answer_meta(&mut output, to, &document.meta, with_datatype)
+                answer_meta(&mut output, to, &document.meta, with_datatype);
             }
             Self::Document => {
-                answer_document(&mut output, to, key, leased(scope, key, document).await?)
+                answer_document(&mut output, to, key, leased(scope, key, document).await?);
             }
             Self::Paths(paths) => {
                 let (document, uuid) = (leased(scope, key, document).await?, scope.vbucket_uuid);

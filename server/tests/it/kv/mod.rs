@@ -1,1 +1,8 @@
-//! Tests.
+//! The binary protocol, frame by frame. The official SDKs are tested in `tests/sdk`.
+
+mod documents;
+mod login;
+mod malformed;
+mod memcached;
+mod pipelining;
+mod wire;

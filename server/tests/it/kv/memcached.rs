@@ -1,0 +1,63 @@
+//! Plain memcached clients, which send no HELLO and select no bucket.
+
+use super::wire::*;
+use crate::support::Server;
+
+const QUIET_GET_WITH_KEY: u8 = 0x0d;
+const QUIET_SET: u8 = 0x11;
+const QUIET_ADD: u8 = 0x12;
+
+#[test]
+fn quiet_commands_answer_only_hits_and_failures() {
+    let server = Server::start_with(&["--memcached-bucket", "b"]);
+    let mut wire = Wire::connect(&server);
+    assert!(
+        wire.expect(NO_BUCKET, &request(GET, "k"))
+            .text()
+            .contains("\"b\"")
+    );
+    server.create_bucket("b");
+
+    wire.send_all([
+        set("k", "{}").opcode(QUIET_SET),
+        set("k", "2").opcode(QUIET_ADD),
+        request(QUIET_GET_WITH_KEY, "absent"),
+        request(QUIET_GET_WITH_KEY, "k"),
+        request(NOOP, ""),
+    ]);
+    let replies = [(); 3].map(|()| wire.receive().unwrap());
+    assert_eq!(
+        replies.each_ref().map(|reply| (reply.opaque, reply.status)),
+        [(1, EXISTS), (3, OK), (4, OK)]
+    );
+    assert_eq!(
+        (&*replies[1].key, &*replies[1].value, replies[1].is_json),
+        (&b"k"[..], &b"{}"[..], false)
+    );
+    assert_eq!(server.get("/b/docs/k").text(), "{}");
+
+    wire.expect(OK, &request(FLUSH, ""));
+    server.get("/b/docs/k").expect(404);
+}
+
+#[test]
+fn they_log_in_when_a_password_is_set() {
+    let server = Server::start_with(&["--memcached-bucket", "b", "--password", "secret"]);
+    server.create_bucket("b");
+    let mut wire = Wire::connect(&server);
+    wire.expect(NO_ACCESS, &set("k", "1"));
+    wire.expect(LOGIN_FAILED, &plain_login("Administrator", "password"));
+    wire.expect(OK, &plain_login("Administrator", "secret"));
+    assert_eq!(
+        wire.expect(OK, &set("k", vec![0; 1 << 20]).opcode(ADD))
+            .extras,
+        b""
+    );
+}
+
+#[test]
+fn without_a_bucket_for_them_the_refusal_names_the_flag() {
+    let server = Server::with_bucket("b");
+    let refusal = Wire::connect(&server).expect(NO_ACCESS, &request(GET, "k"));
+    assert!(refusal.text().contains("--memcached-bucket"));
+}

@@ -1,0 +1,140 @@
+"""The official Python SDK against the real server, named by $TAPROOM_BIN."""
+
+import os
+import signal
+import subprocess
+import time
+from datetime import timedelta
+
+import couchbase.exceptions as errors
+import couchbase.subdocument as subdocument
+import pytest
+from couchbase.auth import PasswordAuthenticator
+from couchbase.cluster import Cluster
+from couchbase.management.buckets import BucketType, CreateBucketSettings
+from couchbase.management.views import DesignDocument, DesignDocumentNamespace, View
+from couchbase.options import ClusterOptions, ClusterTimeoutOptions, ViewOptions
+
+PRODUCTION = DesignDocumentNamespace.PRODUCTION
+pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated")
+
+
+class Server:
+    """Keeps its ports from one start to the next."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.addresses = {"HTTP": "127.0.0.1:0", "KV": "127.0.0.1:0"}
+        self.process = None
+
+    def start(self, *flags):
+        command = [os.environ["TAPROOM_BIN"], "serve", "--data", self.folder, *flags]
+        command += ["--http", self.addresses["HTTP"], "--kv", self.addresses["KV"]]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        for protocol in self.addresses:
+            line = next(line for line in self.process.stdout if line.startswith(f"{protocol} on "))
+            self.url = line.split()[-1]
+            self.addresses[protocol] = self.url.partition("://")[2]
+
+    def stop(self, how=signal.SIGKILL):
+        with self.process:
+            self.process.send_signal(how)
+
+    def connect(self, password="password", **trust):
+        timeouts = ClusterTimeoutOptions(kv_timeout=timedelta(seconds=10))
+        login = PasswordAuthenticator("Administrator", password, **trust)
+        return Cluster(self.url, ClusterOptions(login, timeout_options=timeouts))
+
+
+@pytest.fixture
+def server(tmp_path):
+    server = Server(tmp_path / "data")
+    yield server
+    server.stop()
+
+
+def create_bucket(cluster):
+    settings = CreateBucketSettings(name="b", bucket_type=BucketType.COUCHBASE, ram_quota_mb=100)
+    cluster.buckets().create_bucket(settings)
+    bucket = cluster.bucket("b")
+    design = DesignDocument("d", {"v": View("function (doc) { emit(doc.n, null); }")})
+    bucket.view_indexes().upsert_design_document(design, PRODUCTION)
+    return bucket
+
+
+def view_keys(bucket):
+    return [row.key for row in bucket.view_query("d", "v", ViewOptions(namespace=PRODUCTION))]
+
+
+def eventually(call):
+    deadline = time.monotonic() + 60
+    while True:
+        try:
+            return call()
+        except errors.CouchbaseException:
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_the_same_handles_carry_on_after_a_restart(server, how):
+    server.start()
+    bucket = create_bucket(server.connect())
+    documents = bucket.default_collection()
+    cas = documents.upsert("k", {"n": 1}).cas
+    assert view_keys(bucket) == [1]
+
+    server.stop(how)
+    server.start()
+
+    assert eventually(lambda: documents.get("k")).value == {"n": 1}
+    documents.replace("k", {"n": 2}, cas=cas)
+    assert eventually(lambda: view_keys(bucket)) == [2]
+
+
+def test_the_same_handles_carry_on_after_the_bucket_is_made_again(server):
+    server.start()
+    cluster = server.connect()
+    documents = create_bucket(cluster).default_collection()
+    documents.upsert("k", {"n": 1})
+
+    cluster.buckets().drop_bucket("b")
+    create_bucket(cluster)
+
+    assert not eventually(lambda: documents.exists("k")).exists
+
+
+def test_documents_and_views_work_over_tls_at_an_advertised_name(server, tmp_path):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost"]
+    command += ["-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1"]
+    subprocess.run([*command, "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    flags = ["--tls-cert", certificate, "--tls-key", key, "--advertise-host", "localhost"]
+    server.start(*flags, "--password", "s3cret,=")
+
+    assert server.url.startswith("couchbases://")
+    bucket = create_bucket(server.connect("s3cret,=", cert_path=str(certificate)))
+    large = {"n": 1, "padding": "x" * (1 << 20)}
+    bucket.default_collection().upsert("k", large)
+    assert bucket.default_collection().get("k").value == large
+    assert view_keys(bucket) == [1]
+
+
+def test_what_is_absent_fails_with_its_own_error_not_a_timeout(server):
+    server.start()
+    cluster = server.connect()
+    bucket = create_bucket(cluster)
+    documents = bucket.default_collection()
+    documents.upsert("k", {"n": 1})
+
+    with pytest.raises(errors.ServiceUnavailableException):
+        cluster.query("SELECT 1").execute()
+    with pytest.raises(errors.UnsupportedOperation):
+        bucket.scope("s").collection("c").get("k")
+    with pytest.raises(errors.UnsupportedOperation):
+        documents.mutate_in("k", [subdocument.upsert("mine", 1, xattr=True)])
+    with pytest.raises(errors.UnsupportedOperation):
+        documents.lookup_in("k", [subdocument.get("mine", xattr=True)])
+    with pytest.raises(errors.TransactionFailed):
+        cluster.transactions.run(lambda t: t.replace(t.get(documents, "k"), {"n": 2}))
+    assert documents.get("k").value == {"n": 1}
