@@ -1,1 +1,9 @@
-//! Tests.
+//! The store and its views, in this process, on a disk that can fail and lose power.
+//! The real binary cannot be given such a disk; `crash` tests what it can be given.
+
+mod disk;
+mod memory;
+mod oracle;
+mod random_runs;
+mod rig;
+mod rules;

@@ -1,0 +1,99 @@
+//! The RAM tier's promises, under conditions that only a simulated disk can hold still.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use taproom_store::{Chore, Error, Lookup, Write};
+
+use super::rig::{Rig, Stop};
+use crate::support::eventually;
+
+fn load(rig: &Rig, kind: &str, count: usize) {
+    let body = format!(r#"{{"type":"{kind}","padding":"{}"}}"#, "x".repeat(1000));
+    let writes = (0..count).map(|number| Write::put(format!("{kind}{number}"), body.clone())).collect();
+    assert!(rig.runtime.block_on(rig.bucket().write_batch(writes)).iter().all(Result::is_ok));
+}
+
+fn read(rig: &Rig, kind: &str, count: usize) {
+    assert!((0..count).all(|number| rig.text(&format!("{kind}{number}")).is_some()));
+}
+
+fn roomy_rig() -> Rig {
+    Rig::with(|options, _| options.segment_bytes = 1 << 20)
+}
+
+#[test]
+fn concurrent_misses_on_one_key_share_one_disk_read() {
+    let rig = roomy_rig();
+    // Too large to become resident, so only sharing can spare a reader the disk.
+    rig.put("k", &"x".repeat(2 << 20));
+    let stall = rig.disk.controls.reads.write();
+    let bucket = rig.bucket();
+    let mut reads = Box::pin(futures_util::future::join_all((0..20).map(|_| bucket.get(b"k"))));
+    assert!(rig.runtime.block_on(async { futures_util::FutureExt::now_or_never(&mut reads) }).is_none());
+    drop(stall);
+
+    assert!(rig.runtime.block_on(reads).iter().all(|read| matches!(read, Ok(Some(_)))));
+    assert_eq!(bucket.stats().disk_reads, 1);
+}
+
+#[test]
+fn while_the_disk_is_stuck_resident_reads_go_on_and_queued_writes_give_up() {
+    let rig = Rig::with(|options, _| options.deadline = Duration::from_millis(500));
+    eventually("a write starts in time", || rig.write(Write::put("k", "old")).is_ok());
+    let (bucket, controls) = (rig.bucket(), &rig.disk.controls);
+
+    let (stall, writes) = (controls.writes.write(), controls.writes_begun.load(SeqCst));
+    let stuck = rig.runtime.spawn(async move { while bucket.write(Write::put("k", "new")).await.is_err() {} });
+    eventually("the write is stuck", || controls.writes_begun.load(SeqCst) > writes);
+    assert!(matches!(rig.bucket().lookup(b"k", |document| document.body == b"old"), Ok(Lookup::Resident(true))));
+    assert!(matches!(rig.write(Write::put("late", "1")), Err(Error::Busy(_))));
+    drop(stall);
+    rig.runtime.block_on(stuck).unwrap();
+
+    eventually("the queue has drained", || rig.write(Write::put("last", "1")).is_ok());
+    assert_eq!((rig.text("k").as_deref(), rig.text("late")), (Some("new"), None));
+}
+
+#[test]
+fn a_scan_does_not_flush_what_is_read_often() {
+    let rig = roomy_rig();
+    load(&rig, "scanned", 3000);
+    load(&rig, "popular", 300);
+    read(&rig, "popular", 300);
+    read(&rig, "popular", 300);
+
+    read(&rig, "scanned", 3000);
+    let disk_reads = rig.bucket().stats().disk_reads;
+    read(&rig, "popular", 300);
+    assert_eq!(rig.bucket().stats().disk_reads, disk_reads);
+}
+
+#[test]
+fn views_take_room_from_cold_documents_but_never_from_hot_ones() {
+    let rig = roomy_rig();
+    load(&rig, "cold", 1000);
+    let mut claim = rig.bucket().reserve();
+    assert!(claim.resize(200 << 10) && !claim.resize(300 << 10));
+    assert!(claim.resize(0));
+
+    load(&rig, "hot", 700);
+    assert!(!claim.resize(200 << 10));
+    let stats = rig.bucket().stats();
+    assert_eq!(stats.types["hot"].resident_items, 700);
+    assert!(stats.ram_used_bytes <= stats.ram_quota_bytes);
+}
+
+#[test]
+fn a_type_beyond_the_counted_ones_can_still_be_made_hot() {
+    let mut rig = roomy_rig();
+    for number in 0..1100 {
+        rig.put(&format!("k{number}"), &format!(r#"{{"type":"t{number}"}}"#));
+    }
+    rig.bucket().update_settings(|settings| settings.hot_types = vec!["t1099".into()]).unwrap();
+    rig.restart(Stop::Clean);
+    rig.chore(Chore::WarmUp);
+
+    let stats = rig.bucket().stats();
+    assert_eq!((stats.items, stats.resident_items, stats.types["t1099"].resident_items), (1100, 1, 1));
+}

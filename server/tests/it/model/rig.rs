@@ -1,0 +1,206 @@
+//! One bucket with a view, on the simulated disk and a clock that the test moves.
+//! No chore runs unless the test says so.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use serde_json::Value;
+use taproom_store::{Action, Bucket, Chore, Clock, Document, Durability, Options, Result, Settings, Store, Write, Written};
+use taproom_views::{QueryRequest, ScriptConfig, ScriptHost, Views};
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+
+use super::disk::{Disk, Fault};
+
+const DESIGN: &str = r#"{"views":{"by_n":{
+    "map":"function (doc, meta) { if (doc.type) emit(doc.n, doc.type); }", "reduce":"_count"}}}"#;
+
+pub struct ManualClock(AtomicU32);
+
+impl Clock for ManualClock {
+    fn now(&self) -> Duration {
+        Duration::from_secs(self.0.load(SeqCst).into())
+    }
+}
+
+/// How a run of the store ends.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stop {
+    Clean,
+    Kill,
+    /// Nothing unsynced survives.
+    PowerLoss,
+}
+
+pub struct Rig {
+    pub disk: Arc<Disk>,
+    pub options: Options,
+    pub runtime: Runtime,
+    clock: Arc<ManualClock>,
+    scripts: ScriptHost,
+    views: Option<Views>,
+    store: Option<Store>,
+    bucket_folder: PathBuf,
+    folder: TempDir,
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        Self::with(|_, _| {})
+    }
+
+    pub fn with(configure: impl FnOnce(&mut Options, &mut Settings)) -> Self {
+        let (disk, clock) = (Arc::new(Disk::new()), Arc::new(ManualClock(1_800_000_000.into())));
+        let mut options = Options {
+            deadline: crate::support::PATIENCE,
+            segment_bytes: 4096,
+            background: false,
+            clock: clock.clone(),
+            files: disk.clone(),
+            ..Options::default()
+        };
+        let mut settings = Settings { ram_quota_bytes: 1 << 20, hot_types: vec!["hot".into()], ..Settings::named("b") };
+        configure(&mut options, &mut settings);
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path(), options.clone()).unwrap();
+        let bucket_folder = store.create_bucket(settings).unwrap().folder().to_owned();
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_time().build().unwrap();
+        let scripts = ScriptHost::new(ScriptConfig::new(env!("CARGO_BIN_EXE_taproom"), &["script-worker"]));
+        Self { disk, options, runtime, clock, scripts, views: None, store: Some(store), bucket_folder, folder }
+    }
+
+    pub fn store(&self) -> &Store {
+        self.store.as_ref().unwrap()
+    }
+
+    pub fn bucket(&self) -> Arc<Bucket> {
+        self.store().bucket("b").unwrap()
+    }
+
+    /// A path in the bucket's folder.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.bucket_folder.join(name)
+    }
+
+    pub fn segments(&self) -> Vec<PathBuf> {
+        let mut paths: Vec<_> = std::fs::read_dir(self.path("log")).unwrap().map(|entry| entry.unwrap().path()).collect();
+        paths.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
+        paths.sort();
+        paths
+    }
+
+    pub fn now_s(&self) -> u32 {
+        self.clock.0.load(SeqCst)
+    }
+
+    pub fn wait(&self, seconds: u32) {
+        self.clock.0.fetch_add(seconds, SeqCst);
+    }
+
+    pub fn stop(&mut self, how: Stop) {
+        if how != Stop::Clean {
+            self.disk.controls.fail_after(0, Fault::Death);
+        }
+        self.close_views();
+        self.store = None;
+        self.disk.controls.heal();
+        if how == Stop::PowerLoss {
+            self.disk.lose_power(|| false);
+        }
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        self.store = Some(Store::open(self.folder.path(), self.options.clone())?);
+        Ok(())
+    }
+
+    pub fn restart(&mut self, how: Stop) {
+        self.stop(how);
+        self.start().unwrap();
+    }
+
+    pub fn write(&self, write: Write) -> Result<Written> {
+        self.runtime.block_on(self.bucket().write(write))
+    }
+
+    pub fn put(&self, key: &str, body: &str) -> Written {
+        self.write(Write::put(key.to_owned(), body.to_owned())).unwrap()
+    }
+
+    pub fn persist(&self, key: &str, body: &str) -> Result<Written> {
+        self.write(Write { durability: Durability::Persist, ..Write::put(key.to_owned(), body.to_owned()) })
+    }
+
+    pub fn delete(&self, key: &str) {
+        self.write(Write::new(key.to_owned(), Action::Delete)).unwrap();
+    }
+
+    pub fn get(&self, key: &str) -> Result<Option<Document>> {
+        self.runtime.block_on(self.bucket().get(key.as_bytes()))
+    }
+
+    pub fn text(&self, key: &str) -> Option<String> {
+        self.get(key).unwrap().map(|document| String::from_utf8(document.body.into()).unwrap())
+    }
+
+    pub fn chore(&self, chore: Chore) {
+        self.bucket().run_chore(chore).unwrap();
+    }
+
+    /// Compacts until nothing more is worth it.
+    pub fn compact(&self) {
+        loop {
+            let steps = self.bucket().stats().compactions;
+            self.chore(Chore::Compact);
+            if self.bucket().stats().compactions == steps {
+                return;
+            }
+        }
+    }
+
+    /// Opens the bucket's views, if they are not open, and defines the one view.
+    pub fn views(&mut self) -> Views {
+        if self.views.is_none() {
+            let views = Views::open(self.bucket(), &self.scripts).unwrap();
+            if views.design("d").is_none() {
+                self.runtime.block_on(views.put_design("d", DESIGN.as_bytes())).unwrap();
+            }
+            self.views = Some(views);
+        }
+        self.views.clone().unwrap()
+    }
+
+    pub fn close_views(&mut self) {
+        if let Some(views) = self.views.take() {
+            views.close();
+        }
+    }
+
+    pub fn rows(&mut self, params: &str) -> Value {
+        let views = self.views();
+        let text = self.runtime.block_on(async {
+            let mut answer = views.query(QueryRequest { design: "d", view: "by_n", params, body: None }).await.unwrap();
+            let mut text = answer.body.to_vec();
+            while let Some(rest) = &mut answer.rest && let Some(piece) = rest.next().await.unwrap() {
+                text.extend(piece);
+            }
+            text
+        });
+        serde_json::from_slice::<Value>(&text).unwrap()["rows"].take()
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        self.close_views();
+    }
+}
+
+pub fn change_file(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = std::fs::read(path).unwrap();
+    change(&mut bytes);
+    std::fs::write(path, bytes).unwrap();
+}
