@@ -232,8 +232,7 @@ impl Bucket {
         Ok(())
     }
 
-    /// A lost tombstone is harmless here, as the document would only expire again. So these
-    /// are left for the next sync, which a checkpoint brings soon.
+    /// Asks for no sync: if a tombstone were lost, its document would only expire again.
     fn sweep_expired(&self) -> Result<()> {
         self.disk.expired(self.now_s(), &mut |keys| {
             let mut group = Group::begin(self);

@@ -87,7 +87,8 @@ impl Inode {
         }
         let shared = cached.len().min(platter.bytes.len());
         for sector in std::mem::take(&mut platter.dirty_sectors) {
-            let range = (sector * SECTOR_BYTES).min(shared)..((sector + 1) * SECTOR_BYTES).min(shared);
+            let range =
+                (sector * SECTOR_BYTES).min(shared)..((sector + 1) * SECTOR_BYTES).min(shared);
             if is_chosen() {
                 platter.bytes[range.clone()].copy_from_slice(&cached[range]);
             }
@@ -109,10 +110,16 @@ impl File for Inode {
         let mut platter = self.platter.lock();
         let (outcome, start) = (self.controls.attempt(), offset as usize);
         let halfway = (start + bytes.len() / 2) / SECTOR_BYTES * SECTOR_BYTES;
-        let end = if outcome.is_ok() { start + bytes.len() } else { halfway.max(start) };
+        let end = if outcome.is_ok() {
+            start + bytes.len()
+        } else {
+            halfway.max(start)
+        };
         self.cache.write_at(&bytes[..end - start], offset)?;
         if end > start {
-            platter.dirty_sectors.extend(start / SECTOR_BYTES..end.div_ceil(SECTOR_BYTES));
+            platter
+                .dirty_sectors
+                .extend(start / SECTOR_BYTES..end.div_ceil(SECTOR_BYTES));
         }
         outcome
     }
@@ -160,7 +167,12 @@ impl Relink {
     }
 
     fn is_in(&self, folder: &Path) -> bool {
-        self.from.as_ref().or(self.to.as_ref().map(|(path, _)| path)).unwrap().parent() == Some(folder)
+        self.from
+            .as_ref()
+            .or(self.to.as_ref().map(|(path, _)| path))
+            .unwrap()
+            .parent()
+            == Some(folder)
     }
 }
 
@@ -173,7 +185,10 @@ struct Folders {
 
 impl Folders {
     fn relink(&mut self, from: Option<&Path>, to: Option<(&Path, Arc<Inode>)>) {
-        let relink = Relink { from: from.map(Path::to_owned), to: to.map(|(path, inode)| (path.to_owned(), inode)) };
+        let relink = Relink {
+            from: from.map(Path::to_owned),
+            to: to.map(|(path, inode)| (path.to_owned(), inode)),
+        };
         relink.apply(&mut self.current);
         self.unsynced.push(relink);
     }
@@ -186,19 +201,35 @@ pub struct Disk {
 
 impl Disk {
     pub fn new() -> Self {
-        let controls = Controls { free_bytes: (1 << 40).into(), ..Controls::default() };
-        Self { controls: controls.into(), folders: Mutex::default() }
+        let controls = Controls {
+            free_bytes: (1 << 40).into(),
+            ..Controls::default()
+        };
+        Self {
+            controls: controls.into(),
+            folders: Mutex::default(),
+        }
     }
 
     /// Leaves in the real files what is durable, and those unsynced sectors, lengths and names
     /// for which `survives` says so.
     pub fn lose_power(&self, mut survives: impl FnMut() -> bool) {
-        let Folders { current, mut durable, unsynced } = std::mem::take(&mut *self.folders.lock());
-        unsynced.iter().filter(|_| survives()).for_each(|relink| relink.apply(&mut durable));
+        let Folders {
+            current,
+            mut durable,
+            unsynced,
+        } = std::mem::take(&mut *self.folders.lock());
+        unsynced
+            .iter()
+            .filter(|_| survives())
+            .for_each(|relink| relink.apply(&mut durable));
         for path in current.keys() {
             std::fs::remove_file(path).ok();
         }
-        for (path, inode) in durable.iter().filter(|(path, _)| path.parent().unwrap().exists()) {
+        for (path, inode) in durable
+            .iter()
+            .filter(|(path, _)| path.parent().unwrap().exists())
+        {
             let mut platter = inode.platter.lock();
             inode.write_back(&mut platter, &mut survives);
             std::fs::write(path, &platter.bytes).unwrap();
@@ -210,8 +241,16 @@ impl Disk {
         if let Some(inode) = folders.current.get(path) {
             return Ok(inode.clone());
         }
-        let platter = Platter { bytes: std::fs::read(path)?, ..Platter::default() }.into();
-        let inode = Arc::new(Inode { controls: self.controls.clone(), cache: OsFileSystem.open(path)?, platter });
+        let platter = Platter {
+            bytes: std::fs::read(path)?,
+            ..Platter::default()
+        }
+        .into();
+        let inode = Arc::new(Inode {
+            controls: self.controls.clone(),
+            cache: OsFileSystem.open(path)?,
+            platter,
+        });
         folders.current.insert(path.to_owned(), inode.clone());
         folders.durable.insert(path.to_owned(), inode.clone());
         Ok(inode)
@@ -224,7 +263,11 @@ impl FileSystem for Disk {
         self.controls.attempt()?;
         std::fs::remove_file(path).ok();
         let cache = OsFileSystem.create(path)?;
-        let inode = Arc::new(Inode { controls: self.controls.clone(), cache, platter: Mutex::default() });
+        let inode = Arc::new(Inode {
+            controls: self.controls.clone(),
+            cache,
+            platter: Mutex::default(),
+        });
         folders.relink(None, Some((path, inode.clone())));
         Ok(inode)
     }
@@ -237,10 +280,18 @@ impl FileSystem for Disk {
         let mut folders = self.folders.lock();
         self.controls.attempt()?;
         if from.is_dir() {
-            let Folders { current, durable, .. } = &mut *folders;
+            let Folders {
+                current, durable, ..
+            } = &mut *folders;
             for names in [current, durable] {
-                let moved = |path: PathBuf| path.strip_prefix(from).map_or_else(|_| path.clone(), |rest| to.join(rest));
-                *names = std::mem::take(names).into_iter().map(|(path, inode)| (moved(path), inode)).collect();
+                let moved = |path: PathBuf| {
+                    path.strip_prefix(from)
+                        .map_or_else(|_| path.clone(), |rest| to.join(rest))
+                };
+                *names = std::mem::take(names)
+                    .into_iter()
+                    .map(|(path, inode)| (moved(path), inode))
+                    .collect();
             }
         } else {
             self.inode(&mut folders, to).ok();
@@ -259,9 +310,13 @@ impl FileSystem for Disk {
     }
 
     fn sync_folder(&self, path: &Path) -> io::Result<()> {
-        let Folders { durable, unsynced, .. } = &mut *self.folders.lock();
+        let Folders {
+            durable, unsynced, ..
+        } = &mut *self.folders.lock();
         self.controls.attempt()?;
-        unsynced.extract_if(.., |relink| relink.is_in(path)).for_each(|relink| relink.apply(durable));
+        unsynced
+            .extract_if(.., |relink| relink.is_in(path))
+            .for_each(|relink| relink.apply(durable));
         Ok(())
     }
 

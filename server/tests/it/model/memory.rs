@@ -10,8 +10,15 @@ use crate::support::eventually;
 
 fn load(rig: &Rig, kind: &str, count: usize) {
     let body = format!(r#"{{"type":"{kind}","padding":"{}"}}"#, "x".repeat(1000));
-    let writes = (0..count).map(|number| Write::put(format!("{kind}{number}"), body.clone())).collect();
-    assert!(rig.runtime.block_on(rig.bucket().write_batch(writes)).iter().all(Result::is_ok));
+    let writes = (0..count)
+        .map(|number| Write::put(format!("{kind}{number}"), body.clone()))
+        .collect();
+    assert!(
+        rig.runtime
+            .block_on(rig.bucket().write_batch(writes))
+            .iter()
+            .all(Result::is_ok)
+    );
 }
 
 fn read(rig: &Rig, kind: &str, count: usize) {
@@ -29,30 +36,59 @@ fn concurrent_misses_on_one_key_share_one_disk_read() {
     rig.put("k", &"x".repeat(2 << 20));
     let stall = rig.disk.controls.reads.write();
     let bucket = rig.bucket();
-    let mut reads = Box::pin(futures_util::future::join_all((0..20).map(|_| bucket.get(b"k"))));
-    assert!(rig.runtime.block_on(async { futures_util::FutureExt::now_or_never(&mut reads) }).is_none());
+    let mut reads = Box::pin(futures_util::future::join_all(
+        (0..20).map(|_| bucket.get(b"k")),
+    ));
+    assert!(
+        rig.runtime
+            .block_on(async { futures_util::FutureExt::now_or_never(&mut reads) })
+            .is_none()
+    );
     drop(stall);
 
-    assert!(rig.runtime.block_on(reads).iter().all(|read| matches!(read, Ok(Some(_)))));
+    assert!(
+        rig.runtime
+            .block_on(reads)
+            .iter()
+            .all(|read| matches!(read, Ok(Some(_))))
+    );
     assert_eq!(bucket.stats().disk_reads, 1);
 }
 
 #[test]
 fn while_the_disk_is_stuck_resident_reads_go_on_and_queued_writes_give_up() {
     let rig = Rig::with(|options, _| options.deadline = Duration::from_millis(500));
-    eventually("a write starts in time", || rig.write(Write::put("k", "old")).is_ok());
+    eventually("a write starts in time", || {
+        rig.write(Write::put("k", "old")).is_ok()
+    });
     let (bucket, controls) = (rig.bucket(), &rig.disk.controls);
 
     let (stall, writes) = (controls.writes.write(), controls.writes_begun.load(SeqCst));
-    let stuck = rig.runtime.spawn(async move { while bucket.write(Write::put("k", "new")).await.is_err() {} });
-    eventually("the write is stuck", || controls.writes_begun.load(SeqCst) > writes);
-    assert!(matches!(rig.bucket().lookup(b"k", |document| document.body == b"old"), Ok(Lookup::Resident(true))));
-    assert!(matches!(rig.write(Write::put("late", "1")), Err(Error::Busy(_))));
+    let stuck = rig
+        .runtime
+        .spawn(async move { while bucket.write(Write::put("k", "new")).await.is_err() {} });
+    eventually("the write is stuck", || {
+        controls.writes_begun.load(SeqCst) > writes
+    });
+    assert!(matches!(
+        rig.bucket()
+            .lookup(b"k", |document| document.body == b"old"),
+        Ok(Lookup::Resident(true))
+    ));
+    assert!(matches!(
+        rig.write(Write::put("late", "1")),
+        Err(Error::Busy(_))
+    ));
     drop(stall);
     rig.runtime.block_on(stuck).unwrap();
 
-    eventually("the queue has drained", || rig.write(Write::put("last", "1")).is_ok());
-    assert_eq!((rig.text("k").as_deref(), rig.text("late")), (Some("new"), None));
+    eventually("the queue has drained", || {
+        rig.write(Write::put("last", "1")).is_ok()
+    });
+    assert_eq!(
+        (rig.text("k").as_deref(), rig.text("late")),
+        (Some("new"), None)
+    );
 }
 
 #[test]
@@ -90,10 +126,19 @@ fn a_type_beyond_the_counted_ones_can_still_be_made_hot() {
     for number in 0..1100 {
         rig.put(&format!("k{number}"), &format!(r#"{{"type":"t{number}"}}"#));
     }
-    rig.bucket().update_settings(|settings| settings.hot_types = vec!["t1099".into()]).unwrap();
+    rig.bucket()
+        .update_settings(|settings| settings.hot_types = vec!["t1099".into()])
+        .unwrap();
     rig.restart(Stop::Clean);
     rig.chore(Chore::WarmUp);
 
     let stats = rig.bucket().stats();
-    assert_eq!((stats.items, stats.resident_items, stats.types["t1099"].resident_items), (1100, 1, 1));
+    assert_eq!(
+        (
+            stats.items,
+            stats.resident_items,
+            stats.types["t1099"].resident_items
+        ),
+        (1100, 1, 1)
+    );
 }

@@ -31,16 +31,28 @@ pub struct State(pub BTreeMap<Bytes, Expected>);
 
 impl State {
     pub fn expire(&mut self, now_s: u32) {
-        self.0.retain(|_, document| document.expiry == 0 || document.expiry > now_s);
+        self.0
+            .retain(|_, document| document.expiry == 0 || document.expiry > now_s);
     }
 
     pub fn matches(&self, found: &BTreeMap<Bytes, Document>) -> bool {
-        self.0.keys().eq(found.keys()) && self.0.values().zip(found.values()).all(|(want, got)| want.matches(got))
+        self.0.keys().eq(found.keys())
+            && self
+                .0
+                .values()
+                .zip(found.values())
+                .all(|(want, got)| want.matches(got))
     }
 
     /// Applies a write that was given `new_cas`, or says why it must be refused.
     pub fn apply(&mut self, write: &Write, new_cas: Option<u64>, now_s: u32) -> Result<(), Error> {
-        let time = |expiry| if let Expiry::After(seconds) = expiry { now_s + seconds } else { 0 };
+        let time = |expiry| {
+            if let Expiry::After(seconds) = expiry {
+                now_s + seconds
+            } else {
+                0
+            }
+        };
         let mode = match &write.action {
             Action::Put(put) => put.mode,
             _ => PutMode::Replace,
@@ -49,16 +61,27 @@ impl State {
         match &old {
             None if mode == PutMode::Replace || write.cas.is_some() => return Err(Error::NotFound),
             Some(_) if mode == PutMode::Insert => return Err(Error::Exists),
-            Some(old) if write.cas.is_some() && write.cas != old.cas => return Err(Error::CasMismatch),
+            Some(old) if write.cas.is_some() && write.cas != old.cas => {
+                return Err(Error::CasMismatch);
+            }
             _ => {}
         }
         let new = match &write.action {
             Action::Put(put) => {
                 let kept = old.filter(|_| put.keep_expiry).map(|old| old.expiry);
                 let expiry = kept.unwrap_or(time(put.expiry));
-                Some(Expected { body: put.body.clone(), flags: put.flags, expiry, cas: new_cas })
+                Some(Expected {
+                    body: put.body.clone(),
+                    flags: put.flags,
+                    expiry,
+                    cas: new_cas,
+                })
             }
-            Action::Touch(expiry) => old.map(|old| Expected { expiry: time(*expiry), cas: new_cas, ..old }),
+            Action::Touch(expiry) => old.map(|old| Expected {
+                expiry: time(*expiry),
+                cas: new_cas,
+                ..old
+            }),
             _ => None,
         };
         match new {
@@ -70,7 +93,11 @@ impl State {
 
     pub fn count_by(&self, field: &str) -> BTreeMap<String, u64> {
         let mut counts = BTreeMap::new();
-        for name in self.0.values().filter_map(|document| Some(document.json()[field].as_str()?.to_owned())) {
+        for name in self
+            .0
+            .values()
+            .filter_map(|document| Some(document.json()[field].as_str()?.to_owned()))
+        {
             *counts.entry(name).or_default() += 1;
         }
         counts
@@ -79,7 +106,9 @@ impl State {
     pub fn view_rows(&self) -> Vec<Value> {
         let row = |(key, document): (&Bytes, &Expected)| {
             let body = document.json();
-            Some(json!({"id": String::from_utf8_lossy(key), "key": body.get("n")?, "value": body["type"]}))
+            Some(
+                json!({"id": String::from_utf8_lossy(key), "key": body.get("n")?, "value": body["type"]}),
+            )
         };
         let mut rows: Vec<_> = self.0.iter().filter_map(row).collect();
         rows.sort_by_key(|row| row["key"].as_u64());
@@ -96,7 +125,10 @@ pub struct History {
 
 impl History {
     pub fn from(state: State) -> Self {
-        Self { states: vec![state], acknowledged: 0 }
+        Self {
+            states: vec![state],
+            acknowledged: 0,
+        }
     }
 
     pub fn latest(&self, now_s: u32) -> State {
@@ -120,7 +152,12 @@ impl History {
     }
 
     /// Whether a crash may leave the bucket holding `found`.
-    pub fn permits(&self, found: &BTreeMap<Bytes, Document>, power_was_lost: bool, now_s: u32) -> bool {
+    pub fn permits(
+        &self,
+        found: &BTreeMap<Bytes, Document>,
+        power_was_lost: bool,
+        now_s: u32,
+    ) -> bool {
         let oldest = if power_was_lost { 0 } else { self.acknowledged };
         self.states[oldest..].iter().cloned().any(|mut state| {
             state.expire(now_s);

@@ -10,7 +10,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use bytes::Bytes;
 use fastrand::Rng;
 use serde_json::json;
-use taproom_store::{Action, Chore, Content, Document, Durability, Error, Expiry, Put, PutMode, Write};
+use taproom_store::{
+    Action, Chore, Content, Document, Durability, Error, Expiry, Put, PutMode, Write,
+};
 
 use super::disk::Fault;
 use super::oracle::{Expected, History, State};
@@ -50,17 +52,26 @@ struct Run {
 
 impl Run {
     fn new(seed: u64) -> Self {
-        let mut rig = Rig::with(|options, _| options.segment_bytes = [1024, 4096, 16_384][seed as usize % 3]);
+        let mut rig =
+            Rig::with(|options, _| options.segment_bytes = [1024, 4096, 16_384][seed as usize % 3]);
         rig.views();
         let history = History::from(State::default());
-        Self { rig, random: Rng::with_seed(seed), history, numbers: (0, 0), delete_percent: [15, 55][seed as usize % 2] }
+        Self {
+            rig,
+            random: Rng::with_seed(seed),
+            history,
+            numbers: (0, 0),
+            delete_percent: [15, 55][seed as usize % 2],
+        }
     }
 
     fn play(&mut self) {
         for _ in 0..STEPS {
             let is_fatal = match self.step() {
                 Err(Error::SyncFailed(_)) => true,
-                Err(Error::Storage(reason)) if reason.contains("injected") => self.rig.disk.controls.is_dead(),
+                Err(Error::Storage(reason)) if reason.contains("injected") => {
+                    self.rig.disk.controls.is_dead()
+                }
                 Err(other) => panic!("{other}"),
                 Ok(()) => false,
             };
@@ -87,7 +98,9 @@ impl Run {
             190..230 => self.check_read(),
             230..290 => bucket.run_chore(Chore::Compact)?,
             290..310 => bucket.run_chore(Chore::Checkpoint)?,
-            310..335 => bucket.run_chore(self.pick([Chore::EjectAll, Chore::Expire, Chore::WarmUp]))?,
+            310..335 => {
+                bucket.run_chore(self.pick([Chore::EjectAll, Chore::Expire, Chore::WarmUp]))?
+            }
             335..350 => self.rig.wait(self.random.u32(1..5)),
             350..355 => {
                 bucket.sync()?;
@@ -98,12 +111,17 @@ impl Run {
             371..375 => self.rig.close_views(),
             375..378 => {
                 let (field, hot) = (self.pick(["type", "kind"]), self.pick(["hot", "cold", "x"]));
-                bucket.update_settings(|settings| (settings.type_field, settings.hot_types) = (field.into(), vec![hot.into()]))?;
+                bucket.update_settings(|settings| {
+                    (settings.type_field, settings.hot_types) = (field.into(), vec![hot.into()])
+                })?;
             }
             378 => return self.flush(),
             379..391 => {
                 let fault = self.pick([Fault::Error, Fault::Error, Fault::Death]);
-                self.rig.disk.controls.fail_after(self.random.usize(..24), fault);
+                self.rig
+                    .disk
+                    .controls
+                    .fail_after(self.random.usize(..24), fault);
             }
             _ => {
                 let how = self.pick([Stop::Clean, Stop::Kill, Stop::PowerLoss, Stop::PowerLoss]);
@@ -114,26 +132,50 @@ impl Run {
     }
 
     fn random_key(&mut self) -> Bytes {
-        format!("{}{:02}", self.pick(["a", "b"]), self.random.u32(..KEYS / 2)).into()
+        format!(
+            "{}{:02}",
+            self.pick(["a", "b"]),
+            self.random.u32(..KEYS / 2)
+        )
+        .into()
     }
 
     fn random_write(&mut self, state: &State) -> Write {
         let key = self.random_key();
-        let expiry = if self.random.u8(..5) == 0 { Expiry::After(self.random.u32(1..30)) } else { Expiry::Never };
+        let expiry = if self.random.u8(..5) == 0 {
+            Expiry::After(self.random.u32(1..30))
+        } else {
+            Expiry::Never
+        };
         let action = match self.random.u8(..100) {
             roll if roll < self.delete_percent => Action::Delete,
             95.. => Action::Touch(expiry),
             _ => {
                 // Now and then one so large that a few of them fill the quota.
-                let padding = "x".repeat(if self.random.u8(..40) == 0 { 200_000 } else { self.random.usize(..200) });
-                let (kind, other_kind) = (self.pick(["hot", "cold", "warm"]), self.pick(["x", "y"]));
+                let padding = "x".repeat(if self.random.u8(..40) == 0 {
+                    200_000
+                } else {
+                    self.random.usize(..200)
+                });
+                let (kind, other_kind) =
+                    (self.pick(["hot", "cold", "warm"]), self.pick(["x", "y"]));
                 let body = json!({"type": kind, "kind": other_kind, "n": self.random.u32(..20), "padding": padding});
                 Action::Put(Put {
-                    body: if self.random.u8(..10) == 0 { vec![0xff, self.random.u8(..)].into() } else { body.to_string().into() },
+                    body: if self.random.u8(..10) == 0 {
+                        vec![0xff, self.random.u8(..)].into()
+                    } else {
+                        body.to_string().into()
+                    },
                     flags: self.random.u32(..),
                     expiry,
                     keep_expiry: self.random.u8(..8) == 0,
-                    mode: self.pick([PutMode::Upsert, PutMode::Upsert, PutMode::Upsert, PutMode::Insert, PutMode::Replace]),
+                    mode: self.pick([
+                        PutMode::Upsert,
+                        PutMode::Upsert,
+                        PutMode::Upsert,
+                        PutMode::Insert,
+                        PutMode::Replace,
+                    ]),
                     require_json: false,
                 })
             }
@@ -143,14 +185,29 @@ impl Run {
             1 => Some(1),
             _ => None,
         };
-        Write { cas, ..Write::new(key, action) }
+        Write {
+            cas,
+            ..Write::new(key, action)
+        }
     }
 
     fn write_batch(&mut self) -> Result<(), Error> {
         let mut state = self.state();
-        let durability = if self.random.u8(..12) == 0 { Durability::Persist } else { Durability::Logged };
-        let writes: Vec<_> = (0..self.pick([1, 1, 3, 12])).map(|_| Write { durability, ..self.random_write(&state) }).collect();
-        let results = self.rig.runtime.block_on(self.rig.bucket().write_batch(writes.clone()));
+        let durability = if self.random.u8(..12) == 0 {
+            Durability::Persist
+        } else {
+            Durability::Logged
+        };
+        let writes: Vec<_> = (0..self.pick([1, 1, 3, 12]))
+            .map(|_| Write {
+                durability,
+                ..self.random_write(&state)
+            })
+            .collect();
+        let results = self
+            .rig
+            .runtime
+            .block_on(self.rig.bucket().write_batch(writes.clone()));
 
         let (mut outcome, mut has_written, now_s) = (Ok(()), false, self.rig.now_s());
         for (write, result) in writes.iter().zip(results) {
@@ -159,8 +216,13 @@ impl Run {
                     let old_cas = state.0.get(&write.key).and_then(|old| old.cas);
                     state.apply(write, Some(written.meta.cas), now_s).unwrap();
                     // A touch that changes nothing is no new version.
-                    if old_cas != Some(written.meta.cas) || !matches!(write.action, Action::Touch(_)) {
-                        assert!(written.meta.seqno > self.numbers.0 && written.meta.cas > self.numbers.1);
+                    if old_cas != Some(written.meta.cas)
+                        || !matches!(write.action, Action::Touch(_))
+                    {
+                        assert!(
+                            written.meta.seqno > self.numbers.0
+                                && written.meta.cas > self.numbers.1
+                        );
                         self.numbers = (written.meta.seqno, written.meta.cas);
                     }
                     self.history.acknowledge(state.clone());
@@ -175,7 +237,10 @@ impl Run {
                 Err(error @ Error::Storage(_)) => outcome = outcome.and(Err(error)),
                 // A refusal may rest on a write whose outcome is unknown.
                 Err(_) if matches!(outcome, Err(Error::SyncFailed(_))) => {}
-                Err(refusal) => assert_eq!(discriminant(&state.apply(write, None, now_s).unwrap_err()), discriminant(&refusal)),
+                Err(refusal) => assert_eq!(
+                    discriminant(&state.apply(write, None, now_s).unwrap_err()),
+                    discriminant(&refusal)
+                ),
             }
         }
         if has_written && durability == Durability::Persist {
@@ -195,7 +260,8 @@ impl Run {
     }
 
     fn restart(&mut self, how: Stop) {
-        self.rig.stop(if how == Stop::Clean { how } else { Stop::Kill });
+        self.rig
+            .stop(if how == Stop::Clean { how } else { Stop::Kill });
         let mut power_was_lost = how == Stop::PowerLoss;
         if power_was_lost {
             self.rig.disk.lose_power(|| self.random.bool());
@@ -206,7 +272,10 @@ impl Run {
         }
         // Recovery can crash too.
         if self.random.u8(..4) == 0 {
-            self.rig.disk.controls.fail_after(self.random.usize(..10), Fault::Death);
+            self.rig
+                .disk
+                .controls
+                .fail_after(self.random.usize(..10), Fault::Death);
             self.rig.start().ok();
             self.rig.stop(Stop::Kill);
             self.rig.disk.lose_power(|| self.random.bool());
@@ -215,32 +284,79 @@ impl Run {
         self.rig.start().unwrap();
 
         let found = self.read_everything();
-        assert!(self.history.permits(&found, power_was_lost, self.rig.now_s()), "after {how:?}, a write is lost or undone");
-        let expected = |(key, Document { meta, body })| (key, Expected { body, flags: meta.flags, expiry: meta.expiry, cas: Some(meta.cas) });
+        assert!(
+            self.history
+                .permits(&found, power_was_lost, self.rig.now_s()),
+            "after {how:?}, a write is lost or undone"
+        );
+        let expected = |(key, Document { meta, body })| {
+            (
+                key,
+                Expected {
+                    body,
+                    flags: meta.flags,
+                    expiry: meta.expiry,
+                    cas: Some(meta.cas),
+                },
+            )
+        };
         self.history = History::from(State(found.into_iter().map(expected).collect()));
         self.check_counts_and_views().unwrap();
     }
 
     fn read_everything(&self) -> BTreeMap<Bytes, Document> {
-        let keys = ["a", "b"].into_iter().flat_map(|prefix| (0..KEYS / 2).map(move |number| format!("{prefix}{number:02}")));
-        keys.filter_map(|key| Some((key.clone().into(), self.rig.bucket().peek(key.as_bytes()).unwrap()?))).collect()
+        let keys = ["a", "b"]
+            .into_iter()
+            .flat_map(|prefix| (0..KEYS / 2).map(move |number| format!("{prefix}{number:02}")));
+        keys.filter_map(|key| {
+            Some((
+                key.clone().into(),
+                self.rig.bucket().peek(key.as_bytes()).unwrap()?,
+            ))
+        })
+        .collect()
     }
 
     fn check_read(&mut self) {
         let key = self.random_key();
-        match (self.state().0.get(&key), self.rig.get(std::str::from_utf8(&key).unwrap()).unwrap()) {
+        match (
+            self.state().0.get(&key),
+            self.rig.get(std::str::from_utf8(&key).unwrap()).unwrap(),
+        ) {
             (Some(expected), Some(found)) => assert!(expected.matches(&found), "{key:?} is stale"),
-            (expected, found) => assert_eq!(expected.is_some(), found.is_some(), "whether {key:?} exists"),
+            (expected, found) => assert_eq!(
+                expected.is_some(),
+                found.is_some(),
+                "whether {key:?} exists"
+            ),
         }
     }
 
     fn check_listing(&mut self) {
-        let (prefix, after, limit) = (self.pick(["", "a", "b1"]), self.random_key(), self.random.usize(..20));
+        let (prefix, after, limit) = (
+            self.pick(["", "a", "b1"]),
+            self.random_key(),
+            self.random.usize(..20),
+        );
         let after = self.random.bool().then_some(after);
-        let listed = self.rig.bucket().keys(prefix.as_bytes(), after.as_deref(), limit).unwrap();
-        let is_wanted = |key: &Bytes| key.starts_with(prefix.as_bytes()) && Some(key) > after.as_ref();
-        let expected: Vec<_> = self.state().0.into_keys().filter(is_wanted).take(limit).collect();
-        assert_eq!(listed.into_iter().map(|(key, _)| key).collect::<Vec<_>>(), expected);
+        let listed = self
+            .rig
+            .bucket()
+            .keys(prefix.as_bytes(), after.as_deref(), limit)
+            .unwrap();
+        let is_wanted =
+            |key: &Bytes| key.starts_with(prefix.as_bytes()) && Some(key) > after.as_ref();
+        let expected: Vec<_> = self
+            .state()
+            .0
+            .into_keys()
+            .filter(is_wanted)
+            .take(limit)
+            .collect();
+        assert_eq!(
+            listed.into_iter().map(|(key, _)| key).collect::<Vec<_>>(),
+            expected
+        );
     }
 
     fn check_counts_and_views(&mut self) -> Result<(), Error> {
@@ -249,18 +365,34 @@ impl Run {
 
         let stats = bucket.stats();
         assert_eq!(stats.items, state.0.len() as u64);
-        assert!(stats.ram_used_bytes <= stats.ram_quota_bytes && stats.resident_items <= stats.items);
-        let counted = stats.types.into_iter().map(|(name, kind)| (name, kind.items)).filter(|(_, items)| *items > 0);
-        assert_eq!(counted.collect::<BTreeMap<_, _>>(), state.count_by(&bucket.settings().type_field));
+        assert!(
+            stats.ram_used_bytes <= stats.ram_quota_bytes && stats.resident_items <= stats.items
+        );
+        let counted = stats
+            .types
+            .into_iter()
+            .map(|(name, kind)| (name, kind.items))
+            .filter(|(_, items)| *items > 0);
+        assert_eq!(
+            counted.collect::<BTreeMap<_, _>>(),
+            state.count_by(&bucket.settings().type_field)
+        );
 
-        let fed = bucket.changes(0).map(Result::unwrap).map(|change| match change.content {
-            Content::Document(document) => (change.key, document),
-            other => panic!("a fresh reader was fed {other:?}"),
-        });
+        let fed = bucket
+            .changes(0)
+            .map(Result::unwrap)
+            .map(|change| match change.content {
+                Content::Document(document) => (change.key, document),
+                other => panic!("a fresh reader was fed {other:?}"),
+            });
         assert!(state.matches(&fed.collect()), "the feed differs");
 
         let rows = state.view_rows();
-        let count = if rows.is_empty() { json!([]) } else { json!([{"key": null, "value": rows.len()}]) };
+        let count = if rows.is_empty() {
+            json!([])
+        } else {
+            json!([{"key": null, "value": rows.len()}])
+        };
         assert_eq!(self.rig.rows("reduce=false"), json!(rows));
         assert_eq!(self.rig.rows(""), count);
         Ok(())

@@ -8,7 +8,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use serde_json::Value;
-use taproom_store::{Action, Bucket, Chore, Clock, Document, Durability, Options, Result, Settings, Store, Write, Written};
+use taproom_store::{
+    Action, Bucket, Chore, Clock, Document, Durability, Options, Result, Settings, Store, Write,
+    Written,
+};
 use taproom_views::{QueryRequest, ScriptConfig, ScriptHost, Views};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
@@ -53,7 +56,10 @@ impl Rig {
     }
 
     pub fn with(configure: impl FnOnce(&mut Options, &mut Settings)) -> Self {
-        let (disk, clock) = (Arc::new(Disk::new()), Arc::new(ManualClock(1_800_000_000.into())));
+        let (disk, clock) = (
+            Arc::new(Disk::new()),
+            Arc::new(ManualClock(1_800_000_000.into())),
+        );
         let mut options = Options {
             deadline: crate::support::PATIENCE,
             segment_bytes: 4096,
@@ -62,14 +68,35 @@ impl Rig {
             files: disk.clone(),
             ..Options::default()
         };
-        let mut settings = Settings { ram_quota_bytes: 1 << 20, hot_types: vec!["hot".into()], ..Settings::named("b") };
+        let mut settings = Settings {
+            ram_quota_bytes: 1 << 20,
+            hot_types: vec!["hot".into()],
+            ..Settings::named("b")
+        };
         configure(&mut options, &mut settings);
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(folder.path(), options.clone()).unwrap();
         let bucket_folder = store.create_bucket(settings).unwrap().folder().to_owned();
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_time().build().unwrap();
-        let scripts = ScriptHost::new(ScriptConfig::new(env!("CARGO_BIN_EXE_taproom"), &["script-worker"]));
-        Self { disk, options, runtime, clock, scripts, views: None, store: Some(store), bucket_folder, folder }
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_time()
+            .build()
+            .unwrap();
+        let scripts = ScriptHost::new(ScriptConfig::new(
+            env!("CARGO_BIN_EXE_taproom"),
+            &["script-worker"],
+        ));
+        Self {
+            disk,
+            options,
+            runtime,
+            clock,
+            scripts,
+            views: None,
+            store: Some(store),
+            bucket_folder,
+            folder,
+        }
     }
 
     pub fn store(&self) -> &Store {
@@ -86,7 +113,10 @@ impl Rig {
     }
 
     pub fn segments(&self) -> Vec<PathBuf> {
-        let mut paths: Vec<_> = std::fs::read_dir(self.path("log")).unwrap().map(|entry| entry.unwrap().path()).collect();
+        let mut paths: Vec<_> = std::fs::read_dir(self.path("log"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect();
         paths.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
         paths.sort();
         paths
@@ -127,15 +157,20 @@ impl Rig {
     }
 
     pub fn put(&self, key: &str, body: &str) -> Written {
-        self.write(Write::put(key.to_owned(), body.to_owned())).unwrap()
+        self.write(Write::put(key.to_owned(), body.to_owned()))
+            .unwrap()
     }
 
     pub fn persist(&self, key: &str, body: &str) -> Result<Written> {
-        self.write(Write { durability: Durability::Persist, ..Write::put(key.to_owned(), body.to_owned()) })
+        self.write(Write {
+            durability: Durability::Persist,
+            ..Write::put(key.to_owned(), body.to_owned())
+        })
     }
 
     pub fn delete(&self, key: &str) {
-        self.write(Write::new(key.to_owned(), Action::Delete)).unwrap();
+        self.write(Write::new(key.to_owned(), Action::Delete))
+            .unwrap();
     }
 
     pub fn get(&self, key: &str) -> Result<Option<Document>> {
@@ -143,7 +178,9 @@ impl Rig {
     }
 
     pub fn text(&self, key: &str) -> Option<String> {
-        self.get(key).unwrap().map(|document| String::from_utf8(document.body.into()).unwrap())
+        self.get(key)
+            .unwrap()
+            .map(|document| String::from_utf8(document.body.into()).unwrap())
     }
 
     pub fn chore(&self, chore: Chore) {
@@ -166,7 +203,9 @@ impl Rig {
         if self.views.is_none() {
             let views = Views::open(self.bucket(), &self.scripts).unwrap();
             if views.design("d").is_none() {
-                self.runtime.block_on(views.put_design("d", DESIGN.as_bytes())).unwrap();
+                self.runtime
+                    .block_on(views.put_design("d", DESIGN.as_bytes()))
+                    .unwrap();
             }
             self.views = Some(views);
         }
@@ -182,9 +221,19 @@ impl Rig {
     pub fn rows(&mut self, params: &str) -> Value {
         let views = self.views();
         let text = self.runtime.block_on(async {
-            let mut answer = views.query(QueryRequest { design: "d", view: "by_n", params, body: None }).await.unwrap();
+            let mut answer = views
+                .query(QueryRequest {
+                    design: "d",
+                    view: "by_n",
+                    params,
+                    body: None,
+                })
+                .await
+                .unwrap();
             let mut text = answer.body.to_vec();
-            while let Some(rest) = &mut answer.rest && let Some(piece) = rest.next().await.unwrap() {
+            while let Some(rest) = &mut answer.rest
+                && let Some(piece) = rest.next().await.unwrap()
+            {
                 text.extend(piece);
             }
             text

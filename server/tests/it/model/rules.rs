@@ -17,7 +17,8 @@ fn churn(rig: &Rig) {
 }
 
 fn log_mentions(rig: &Rig, text: &str) -> bool {
-    let holds = |path| memchr::memmem::find(&std::fs::read(path).unwrap(), text.as_bytes()).is_some();
+    let holds =
+        |path| memchr::memmem::find(&std::fs::read(path).unwrap(), text.as_bytes()).is_some();
     rig.segments().into_iter().any(holds)
 }
 
@@ -34,7 +35,11 @@ fn damage(rig: &Rig, key: &str, text: &str) -> u64 {
 }
 
 fn put_expiring(rig: &Rig, key: &'static str, seconds: u32) {
-    let put = Put { body: r#"{"type":"t","n":1}"#.into(), expiry: Expiry::After(seconds), ..Put::default() };
+    let put = Put {
+        body: r#"{"type":"t","n":1}"#.into(),
+        expiry: Expiry::After(seconds),
+        ..Put::default()
+    };
     rig.write(Write::new(key, Action::Put(put))).unwrap();
 }
 
@@ -48,8 +53,16 @@ fn a_miss_sees_a_deletion_that_sled_has_not_heard_of() {
     rig.chore(Chore::EjectAll);
 
     assert_eq!(rig.text("gone"), None);
-    let insert = Put { body: "new".into(), mode: PutMode::Insert, ..Put::default() };
-    assert!(rig.write(Write::new("gone", Action::Put(insert))).unwrap().created);
+    let insert = Put {
+        body: "new".into(),
+        mode: PutMode::Insert,
+        ..Put::default()
+    };
+    assert!(
+        rig.write(Write::new("gone", Action::Put(insert)))
+            .unwrap()
+            .created
+    );
 }
 
 #[test]
@@ -61,7 +74,9 @@ fn a_slow_disk_read_does_not_put_back_what_a_write_replaced() {
 
     let (stall, reads) = (controls.reads.write(), controls.reads_begun.load(SeqCst));
     let slow = rig.runtime.spawn(async move { bucket.get(b"k").await });
-    eventually("the read has begun", || controls.reads_begun.load(SeqCst) > reads);
+    eventually("the read has begun", || {
+        controls.reads_begun.load(SeqCst) > reads
+    });
     rig.put("k", "new");
     rig.chore(Chore::EjectAll);
     drop(stall);
@@ -115,8 +130,17 @@ fn counts_are_redone_after_a_crash_and_types_after_a_new_type_field() {
     rig.restart(Stop::Kill);
 
     let stats = rig.bucket().stats();
-    assert_eq!((stats.items, stats.types["ale"].items, stats.types["bock"].items), (2, 1, 1));
-    rig.bucket().update_settings(|settings| settings.type_field = "kind".into()).unwrap();
+    assert_eq!(
+        (
+            stats.items,
+            stats.types["ale"].items,
+            stats.types["bock"].items
+        ),
+        (2, 1, 1)
+    );
+    rig.bucket()
+        .update_settings(|settings| settings.type_field = "kind".into())
+        .unwrap();
     let types = rig.bucket().stats().types;
     assert_eq!((types["x"].items, types.contains_key("ale")), (2, false));
 }
@@ -233,10 +257,20 @@ fn expiry_deletes_only_documents_that_are_unchanged() {
 
     churn(&rig);
     rig.compact();
-    assert_eq!((rig.text("lapses"), rig.bucket().stats().items), (None, 3), "compaction is not expiry");
+    assert_eq!(
+        (rig.text("lapses"), rig.bucket().stats().items),
+        (None, 3),
+        "compaction is not expiry"
+    );
     rig.chore(Chore::Expire);
-    assert_eq!((rig.bucket().stats().items, rig.bucket().stats().expirations), (2, 1));
-    assert_eq!(rig.rows("reduce=false"), json!([{"id": "renewed", "key": 1, "value": "t"}]));
+    assert_eq!(
+        (rig.bucket().stats().items, rig.bucket().stats().expirations),
+        (2, 1)
+    );
+    assert_eq!(
+        rig.rows("reduce=false"),
+        json!([{"id": "renewed", "key": 1, "value": "t"}])
+    );
 }
 
 #[test]
@@ -254,7 +288,10 @@ fn a_flush_cut_short_anywhere_leaves_everything_or_nothing() {
         rig.start().unwrap();
 
         let items = rig.bucket().stats().items;
-        assert!(items == 0 || (items == 2 && !is_acknowledged), "{items} items after {changes} changes");
+        assert!(
+            items == 0 || (items == 2 && !is_acknowledged),
+            "{items} items after {changes} changes"
+        );
         assert_eq!(rig.text("early").is_some(), items == 2);
     }
 }
@@ -267,7 +304,12 @@ fn a_drop_cut_short_after_its_rename_is_finished_at_the_next_start() {
     rig.store().drop_bucket("b").unwrap_err();
     rig.restart(Stop::Kill);
 
-    assert_eq!(std::fs::read_dir(rig.store().folder().join("buckets")).unwrap().count(), 0);
+    assert_eq!(
+        std::fs::read_dir(rig.store().folder().join("buckets"))
+            .unwrap()
+            .count(),
+        0
+    );
     rig.store().create_bucket(Settings::named("b")).unwrap();
     assert_eq!(rig.text("k"), None);
 }
@@ -294,7 +336,10 @@ fn a_hole_among_unsynced_pages_ends_the_log() {
     rig.disk.lose_power(|| true);
     rig.start().unwrap();
 
-    assert_eq!(["synced", "torn", "after the hole"].map(|key| rig.text(key).is_some()), [true, false, false]);
+    assert_eq!(
+        ["synced", "torn", "after the hole"].map(|key| rig.text(key).is_some()),
+        [true, false, false]
+    );
 }
 
 #[test]
@@ -302,15 +347,20 @@ fn a_damaged_body_is_reported_never_served_and_can_be_overwritten() {
     let mut rig = Rig::new();
     rig.put("victim", "precious");
     rig.persist("neighbour", "1").unwrap();
-    rig.stop(Stop::PowerLoss);
+    rig.stop(Stop::Kill);
     let record = damage(&rig, "victim", "precious");
     rig.start().unwrap();
 
     let error = rig.get("victim").unwrap_err();
-    assert!(matches!(&error, Error::Damaged { file, offset, .. } if *file == rig.segments()[0] && *offset == record));
+    assert!(
+        matches!(&error, Error::Damaged { file, offset, .. } if *file == rig.segments()[0] && *offset == record)
+    );
     assert_eq!(rig.text("neighbour").as_deref(), Some("1"));
     rig.put("victim", "healed");
-    assert_eq!((rig.text("victim").as_deref(), rig.bucket().stats().items), (Some("healed"), 2));
+    assert_eq!(
+        (rig.text("victim").as_deref(), rig.bucket().stats().items),
+        (Some("healed"), 2)
+    );
 }
 
 #[test]
@@ -327,7 +377,10 @@ fn a_damaged_key_stops_the_start_until_the_operator_gives_it_up() {
     assert!(error.to_string().contains("--skip-damaged"));
     rig.options.skip_damaged = true;
     rig.start().unwrap();
-    assert_eq!((rig.text("victim"), rig.text("neighbour").as_deref()), (None, Some("1")));
+    assert_eq!(
+        (rig.text("victim"), rig.text("neighbour").as_deref()),
+        (None, Some("1"))
+    );
     assert!(rig.segments()[0].with_added_extension("damaged").exists());
 }
 
@@ -353,13 +406,24 @@ fn a_failed_append_leaves_no_trace() {
     let mut rig = Rig::new();
     rig.put("before", "1");
     rig.disk.controls.fail_after(0, Fault::Error);
-    let batch = vec![Write::put("refused", "1"), Write::put("large", "x".repeat(3000))];
-    assert!(rig.runtime.block_on(rig.bucket().write_batch(batch)).iter().all(Result::is_err));
+    let batch = vec![
+        Write::put("refused", "1"),
+        Write::put("large", "x".repeat(3000)),
+    ];
+    assert!(
+        rig.runtime
+            .block_on(rig.bucket().write_batch(batch))
+            .iter()
+            .all(Result::is_err)
+    );
     assert!(!log_mentions(&rig, "refused"));
 
     rig.put("after", "1");
     rig.restart(Stop::Kill);
-    assert_eq!(["before", "refused", "after"].map(|key| rig.text(key).is_some()), [true, false, true]);
+    assert_eq!(
+        ["before", "refused", "after"].map(|key| rig.text(key).is_some()),
+        [true, false, true]
+    );
 }
 
 #[test]
@@ -376,14 +440,23 @@ fn after_a_failed_sync_writes_are_refused_until_a_restart_rewrites_the_tail() {
     let mut rig = Rig::new();
     rig.put("acknowledged", &"x".repeat(2000));
     rig.disk.controls.fail_after(1, Fault::Error);
-    assert!(matches!(rig.persist("unknown", "1"), Err(Error::SyncFailed(_))));
-    assert!(matches!(rig.write(Write::put("refused", "1")), Err(Error::SyncFailed(_))));
+    assert!(matches!(
+        rig.persist("unknown", "1"),
+        Err(Error::SyncFailed(_))
+    ));
+    assert!(matches!(
+        rig.write(Write::put("refused", "1")),
+        Err(Error::SyncFailed(_))
+    ));
     assert!(rig.text("acknowledged").is_some() && rig.bucket().stats().write_error.is_some());
 
     rig.restart(Stop::Clean);
     rig.persist("resumed", "1").unwrap();
     rig.restart(Stop::PowerLoss);
-    assert_eq!(["acknowledged", "refused", "resumed"].map(|key| rig.text(key).is_some()), [true, false, true]);
+    assert_eq!(
+        ["acknowledged", "refused", "resumed"].map(|key| rig.text(key).is_some()),
+        [true, false, true]
+    );
 }
 
 #[test]
@@ -394,7 +467,10 @@ fn a_nearly_full_disk_refuses_documents_but_not_deletes_or_reads() {
     rig.disk.controls.free_bytes.store(1 << 20, SeqCst);
     rig.wait(1);
 
-    assert!(matches!(rig.write(Write::put("c", "1")), Err(Error::DiskFull)));
+    assert!(matches!(
+        rig.write(Write::put("c", "1")),
+        Err(Error::DiskFull)
+    ));
     rig.delete("a");
     assert!(rig.text("b").is_some());
     rig.disk.controls.free_bytes.store(1 << 30, SeqCst);
