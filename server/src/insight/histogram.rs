@@ -51,7 +51,7 @@ impl Latencies {
     pub fn bins(&self) -> [(f64, u64); BINS] {
         std::array::from_fn(|bin| {
             let bound_s = if bin == BINS - 1 {
-                f64::MAX
+                f64::INFINITY
             } else {
                 bound_us(bin) / 1e6
             };

@@ -8,15 +8,15 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use parking_lot::Mutex;
+use taproom_store::Bucket;
 use taproom_store::traffic::Guardrails;
 
 use super::histogram::Histogram;
 use super::traces::{Cause, Trace, TraceLog};
 
 /// How a request arrived.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
     Http,
     Kv,
@@ -24,11 +24,17 @@ pub enum Protocol {
 
 impl Protocol {
     pub(super) const ALL: [Self; 2] = [Self::Http, Self::Kv];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Http => "http",
+            Self::Kv => "kv",
+        }
+    }
 }
 
 /// What a request does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     /// Reads one document, or part of one.
     Get,
@@ -55,11 +61,23 @@ impl Operation {
         Self::Query,
         Self::Scan,
     ];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Get => "get",
+            Self::Multiget => "multiget",
+            Self::Put => "put",
+            Self::Patch => "patch",
+            Self::Delete => "delete",
+            Self::Bulk => "bulk",
+            Self::Query => "query",
+            Self::Scan => "scan",
+        }
+    }
 }
 
 /// Where a request spends its time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     /// Reading the request from the client.
     Receive,
@@ -81,6 +99,16 @@ impl Stage {
         Self::Execute,
         Self::Send,
     ];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Receive => "receive",
+            Self::Disk => "disk",
+            Self::Index => "index",
+            Self::Execute => "execute",
+            Self::Send => "send",
+        }
+    }
 }
 
 /// Times a request, stage by stage.
@@ -146,11 +174,18 @@ pub struct Recorder {
     slow_ms: AtomicU64,
     /// A request is traced if a random `u32` is below this.
     trace_below: AtomicU64,
-    pub(super) traces: TraceLog,
+    following: Mutex<()>,
+    pub traces: TraceLog,
 }
 
 impl Recorder {
-    pub fn configure(&self, guardrails: &Guardrails) {
+    /// Takes up the bucket's latest guardrails, even if another change races with this call.
+    pub fn follow(&self, bucket: &Bucket) {
+        let _turn = self.following.lock();
+        self.configure(&bucket.settings().guardrails);
+    }
+
+    pub(super) fn configure(&self, guardrails: &Guardrails) {
         self.slow_ms.store(guardrails.slow_ms, Relaxed);
         let trace_below = guardrails.trace_probability * (f64::from(u32::MAX) + 1.0);
         self.trace_below.store(trace_below as u64, Relaxed);

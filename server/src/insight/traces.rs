@@ -2,13 +2,17 @@
 //!
 //! The two kinds are kept apart, so that sampling cannot push the slow ones out.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::Serialize;
+use serde_json::{Map, Value, json};
+use taproom_store::Bucket;
 
-use super::recorder::{Operation, Protocol, Subject, Timer};
+use super::Key;
+use super::recorder::{Operation, Protocol, Stage, Subject, Timer};
 
 const TRACES_PER_CAUSE: usize = 256;
 const KEY_BYTES_MAX: usize = 512;
@@ -24,14 +28,14 @@ pub enum Cause {
 #[derive(Clone)]
 pub struct Trace {
     /// When the request ended, since the Unix epoch.
-    pub ended: Duration,
-    pub cause: Cause,
-    pub protocol: Protocol,
-    pub operation: Operation,
+    ended: Duration,
+    cause: Cause,
+    protocol: Protocol,
+    operation: Operation,
     /// More than one if commands were pipelined.
-    pub requests: u32,
-    pub timer: Timer,
-    pub subject: Subject,
+    requests: u32,
+    timer: Timer,
+    subject: Subject,
 }
 
 impl Trace {
@@ -56,6 +60,60 @@ impl Trace {
             timer,
             subject,
         }
+    }
+
+    pub fn to_json(&self, bucket: &Bucket) -> Value {
+        let milliseconds = |time: Duration| time.as_micros() as f64 / 1e3;
+        let stages = Stage::ALL
+            .into_iter()
+            .filter(|&stage| !self.timer.spent(stage).is_zero());
+        let stages_ms: Map<_, _> = stages
+            .map(|stage| {
+                (
+                    stage.name().into(),
+                    milliseconds(self.timer.spent(stage)).into(),
+                )
+            })
+            .collect();
+        let key = self.subject.key.as_deref();
+        let document_key = key.filter(|_| self.operation != Operation::Query);
+        let trace = json!({
+            "timestamp": self.ended.as_millis() as f64 / 1e3,
+            "cause": self.cause,
+            "protocol": self.protocol.name(),
+            "operation": self.operation.name(),
+            "key": null,
+            "shard": document_key.map(|key| bucket.shard_of(key)),
+            "client": self.subject.client,
+            "status": self.subject.status,
+            "requests": self.requests,
+            "total_ms": milliseconds(self.timer.total()),
+            "stages_ms": stages_ms,
+        });
+        match key {
+            Some(key) => Key::from_bytes(key).added_to(trace),
+            None => trace,
+        }
+    }
+
+    /// The request in a few words, for a log line or a report.
+    pub fn summary(&self) -> String {
+        let longest = Stage::ALL
+            .into_iter()
+            .max_by_key(|&stage| self.timer.spent(stage));
+        let key = self
+            .subject
+            .key
+            .as_deref()
+            .map(|key| Key::from_bytes(key).quoted() + " ");
+        format!(
+            "{} {}from {} took {} ms, mostly in stage {}",
+            self.operation.name(),
+            key.unwrap_or_default(),
+            self.subject.client,
+            self.timer.total().as_millis(),
+            longest.unwrap_or(Stage::Execute).name(),
+        )
     }
 }
 
@@ -82,7 +140,7 @@ impl TraceLog {
     pub fn all(&self) -> Vec<Trace> {
         let copy = |ring: &Mutex<Ring>| ring.lock().newest_first.clone();
         let mut traces: Vec<Trace> = self.by_cause.iter().flat_map(copy).collect();
-        traces.sort_by_key(|trace| std::cmp::Reverse(trace.ended));
+        traces.sort_by_key(|trace| Reverse(trace.ended));
         traces
     }
 
@@ -91,11 +149,12 @@ impl TraceLog {
         self.by_cause[Cause::Slow as usize].lock().total
     }
 
-    pub fn latest_slow(&self) -> Option<Trace> {
-        self.by_cause[Cause::Slow as usize]
-            .lock()
-            .newest_first
-            .front()
-            .cloned()
+    /// The slow requests of the last `period`, slowest first.
+    pub fn slow_within(&self, period: Duration) -> Vec<Trace> {
+        let since = super::now().saturating_sub(period);
+        let mut slow = self.all();
+        slow.retain(|trace| trace.cause == Cause::Slow && trace.ended >= since);
+        slow.sort_by_key(|trace| Reverse(trace.timer.total()));
+        slow
     }
 }

@@ -1,1 +1,113 @@
-//! Tests.
+//! Hot keys, big keys, guardrails, alarms, traces, metrics, and the commands that show them.
+
+mod alarms;
+mod big_keys;
+mod commands;
+mod guardrails;
+mod hot_keys;
+mod mistakes;
+mod monitoring;
+
+use serde_json::{Value, json};
+
+use crate::support::{Client, Server};
+
+/// Starts a server with the bucket `b`, under these guardrails.
+fn server_with(guardrails: &Value) -> Server {
+    let server = Server::with_bucket("b");
+    set_guardrails(&server, guardrails);
+    server
+}
+
+fn set_guardrails(client: &Client, guardrails: &Value) {
+    client.put("/b/_guardrails", guardrails).expect(200);
+}
+
+/// The array `name` of a report.
+fn rows(client: &Client, path: &str, name: &str) -> Vec<Value> {
+    client.get(path).expect(200).json()[name]
+        .as_array()
+        .unwrap()
+        .clone()
+}
+
+fn column(rows: &[Value], name: &str) -> Value {
+    rows.iter().map(|row| row[name].clone()).collect()
+}
+
+fn multiget(client: &Client, keys: &[impl serde::Serialize]) -> Vec<Value> {
+    let reply = client
+        .post("/b/_multiget", &json!({"keys": keys}))
+        .expect(200)
+        .json();
+    reply["rows"].as_array().unwrap().clone()
+}
+
+/// `_bigkeys`, once it has taken in every write.
+fn big_keys(client: &Client) -> Value {
+    let mut report = Value::Null;
+    crate::support::eventually("the scan ends", || {
+        report = client.get("/b/_bigkeys").expect(200).json();
+        report["scanning"] == false
+    });
+    report
+}
+
+/// Every alarm, newest first, once all writes have been taken in.
+fn alarms(client: &Client) -> Vec<Value> {
+    big_keys(client);
+    rows(client, "/_alarms", "alarms")
+}
+
+fn put_view(client: &Client, map: &str) {
+    let reply = client.put("/b/_design/d", &json!({"views": {"v": {"map": map}}}));
+    assert!(reply.status < 300, "{}", reply.text());
+}
+
+/// A document of exactly this many bytes.
+fn of_size(bytes: usize) -> Value {
+    json!({"t": "x".repeat(bytes - 8)})
+}
+
+/// Sends binary-protocol commands with no extras in one write, and returns their statuses.
+fn over_kv(server: &Server, opcode: u8, keys: &[&str]) -> Vec<u16> {
+    use std::io::{Read, Write};
+
+    let mut stream = std::net::TcpStream::connect(server.kv_address()).unwrap();
+    stream
+        .set_read_timeout(Some(crate::support::PATIENCE))
+        .unwrap();
+    let frame = |key: &&str| {
+        let length = key.len() as u8;
+        [
+            &[0x80, opcode, 0, length, 0, 0, 0, 0, 0, 0, 0, length][..],
+            &[0; 12],
+            key.as_bytes(),
+        ]
+        .concat()
+    };
+    stream
+        .write_all(&keys.iter().flat_map(frame).collect::<Vec<_>>())
+        .unwrap();
+    let mut status = || {
+        let mut header = [0; 24];
+        stream.read_exact(&mut header).unwrap();
+        let body_bytes = u32::from_be_bytes(header[8..12].try_into().unwrap());
+        stream
+            .read_exact(&mut vec![0; body_bytes as usize])
+            .unwrap();
+        u16::from_be_bytes([header[6], header[7]])
+    };
+    keys.iter().map(|_| status()).collect()
+}
+
+const KV_GET: u8 = 0x00;
+const KV_DELETE: u8 = 0x04;
+
+/// Starts a server whose bucket `b` is open to plain binary clients.
+fn server_for_kv() -> Server {
+    Server::start_in(
+        Server::with_bucket("b").stop(),
+        &["--memcached-bucket", "b"],
+    )
+}

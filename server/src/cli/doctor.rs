@@ -1,0 +1,118 @@
+//! `taproom doctor`: prints what the server finds wrong with its buckets, and its advice.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, bail};
+use console::style;
+use serde::{Deserialize, Serialize};
+use taproom_client::Client;
+
+use super::printable;
+use super::top::{bucket_names, fetch};
+
+const LINE_CHARS_MAX: usize = 100;
+const INDENT: &str = "           ";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The bucket to examine [default: all]
+    bucket: Option<String>,
+    /// Print the findings as JSON lines
+    #[arg(long, env = "TAPROOM_JSON")]
+    json: bool,
+    /// Fail if there is a problem; hints do not count
+    #[arg(long, env = "TAPROOM_CHECK")]
+    check: bool,
+}
+
+#[derive(Deserialize)]
+struct Report {
+    findings: Vec<Finding>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Finding {
+    #[serde(skip_deserializing)]
+    bucket: String,
+    severity: String,
+    kind: String,
+    summary: String,
+    advice: String,
+}
+
+impl Finding {
+    fn is_problem(&self) -> bool {
+        self.severity == "problem"
+    }
+}
+
+pub async fn run(args: Args, client: &Client) -> Result<()> {
+    let buckets = bucket_names(client, args.bucket.as_deref()).await?;
+    if buckets.is_empty() {
+        super::terminal::say("There are no buckets to examine.");
+    }
+    let mut problems = 0;
+    for bucket in buckets {
+        let Report { findings } = fetch(client, &bucket, "_doctor").await?;
+        problems += findings
+            .iter()
+            .filter(|finding| finding.is_problem())
+            .count();
+        let out = &mut io::stdout().lock();
+        if args.json {
+            for finding in findings {
+                let line = serde_json::to_string(&Finding {
+                    bucket: bucket.clone(),
+                    ..finding
+                })?;
+                writeln!(out, "{line}")?;
+            }
+        } else {
+            write_report(out, &bucket, &findings)?;
+        }
+    }
+    if args.check && problems > 0 {
+        bail!("problems were found: {problems}");
+    }
+    Ok(())
+}
+
+fn write_report(out: &mut impl Write, bucket: &str, findings: &[Finding]) -> io::Result<()> {
+    let name = style(printable(bucket)).bold();
+    if findings.is_empty() {
+        return writeln!(out, "{name}: {}", style("nothing to report").green());
+    }
+    writeln!(out, "{name}")?;
+    // Findings in a row that share their advice give it once.
+    for alike in findings.chunk_by(|a, b| a.advice == b.advice) {
+        for finding in alike {
+            let label = style(printable(&finding.severity));
+            let label = if finding.is_problem() {
+                label.red()
+            } else {
+                label.yellow()
+            };
+            writeln!(out, "  {label:<8} {}", printable(&finding.summary))?;
+        }
+        for line in wrapped(&printable(&alike[0].advice)) {
+            writeln!(out, "{INDENT}{}", style(line).dim())?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+fn wrapped(text: &str) -> Vec<String> {
+    let columns = console::Term::stdout().size().1;
+    let width = LINE_CHARS_MAX
+        .min(columns.into())
+        .saturating_sub(INDENT.len());
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() < width => line.extend([" ", word]),
+            _ => lines.push(word.into()),
+        }
+    }
+    lines
+}

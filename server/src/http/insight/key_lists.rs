@@ -1,0 +1,117 @@
+//! `/B/_blocked` and `/B/_allowed`. A lapsed listing is not shown, and goes at the next change.
+
+use serde_json::{Value, json};
+use taproom_store::MAX_KEY_BYTES;
+use taproom_store::traffic::{Guardrails, Listing};
+
+use super::guardrails::update;
+use crate::http::{ApiError, Reply, Request};
+use crate::insight::{Key, now};
+
+const KEYS_MAX: usize = 1000;
+
+#[derive(Clone, Copy)]
+pub enum KeyList {
+    Blocked,
+    Allowed,
+}
+
+impl KeyList {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Blocked => "blocked",
+            Self::Allowed => "allowed",
+        }
+    }
+
+    pub fn to_json(self, guardrails: &Guardrails) -> Value {
+        let listings = match self {
+            Self::Blocked => &guardrails.blocked,
+            Self::Allowed => &guardrails.allowed,
+        };
+        let row = |listing: &Listing| {
+            let mut row = Key::from_bytes(&listing.key).added_to(json!({}));
+            if let Some(expires) = listing.expires {
+                row["expires"] = expires.into();
+            }
+            row
+        };
+        listings
+            .iter()
+            .filter(|listing| listing.holds_at(now()))
+            .map(row)
+            .collect()
+    }
+
+    fn live_listings(self, guardrails: &mut Guardrails) -> &mut Vec<Listing> {
+        let listings = match self {
+            Self::Blocked => &mut guardrails.blocked,
+            Self::Allowed => &mut guardrails.allowed,
+        };
+        listings.retain(|listing| listing.holds_at(now()));
+        listings
+    }
+
+    pub fn get(self, request: &Request) -> Result<Reply, ApiError> {
+        let settings = request.bucket()?.store.settings();
+        Ok(Reply::json(
+            &json!({self.name(): self.to_json(&settings.guardrails)}),
+        ))
+    }
+
+    pub async fn put(self, request: Request) -> Result<Reply, ApiError> {
+        let listing = Listing {
+            key: key_of(&request)?,
+            expires: expiry_of(&request)?,
+        };
+        let add = move |guardrails: &mut Guardrails| {
+            let listings = self.live_listings(guardrails);
+            listings.retain(|listed| listed.key != listing.key);
+            if listings.len() >= KEYS_MAX {
+                let reason = format!(
+                    "{KEYS_MAX} keys are {} already, which is the limit",
+                    self.name()
+                );
+                return Err(ApiError::bad_request(reason));
+            }
+            listings.push(listing);
+            Ok(())
+        };
+        update(&request, add).await?;
+        Ok(Reply::json(&json!({"ok": true})))
+    }
+
+    pub async fn delete(self, request: Request) -> Result<Reply, ApiError> {
+        let key = key_of(&request)?;
+        let remove = move |guardrails: &mut Guardrails| {
+            let listings = self.live_listings(guardrails);
+            let place = listings.iter().position(|listed| listed.key == key);
+            let absent = || ApiError::not_found(format!("this key is not {}", self.name()));
+            listings.remove(place.ok_or_else(absent)?);
+            Ok(())
+        };
+        update(&request, remove).await?;
+        Ok(Reply::json(&json!({"ok": true})))
+    }
+}
+
+fn key_of(request: &Request) -> Result<Vec<u8>, ApiError> {
+    let key = request.param_bytes("key");
+    if key.len() > MAX_KEY_BYTES {
+        return Err(taproom_store::Error::BadKey {
+            size_bytes: key.len(),
+        }
+        .into());
+    }
+    Ok(key.into_owned())
+}
+
+fn expiry_of(request: &Request) -> Result<Option<u64>, ApiError> {
+    let query = request.query().allow_only(&["ttl", "expires"])?;
+    match (query.number::<u32>("ttl")?, query.number("expires")?) {
+        (Some(_), Some(_)) => Err(ApiError::bad_request("give ttl or expires, not both")),
+        // As for a document, a ttl of 0 is for ever. Rounding up gives at least the time asked for.
+        (Some(ttl_s @ 1..), None) => Ok(Some(now().as_secs() + 1 + u64::from(ttl_s))),
+        (_, expires) => Ok(expires),
+    }
+}

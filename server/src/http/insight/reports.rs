@@ -1,0 +1,141 @@
+//! Read-only reports. Those that span buckets show only the ones that the caller may read.
+
+use std::sync::Arc;
+
+use hyper::header::{ACCEPT, HeaderValue};
+use serde_json::{Value, json};
+use taproom_store::traffic::{Access, HotKey};
+use tokio::task::spawn_blocking;
+
+use crate::access::Right;
+use crate::http::{ApiError, Reply, Request};
+use crate::insight::{self, BigKeys, Key};
+use crate::node::Hosted;
+
+const HOT_KEYS_DEFAULT: usize = 20;
+const BIG_KEYS_DEFAULT: usize = 100;
+const ROWS_MAX: usize = 500;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+pub async fn hot_keys(request: Request) -> Result<Reply, ApiError> {
+    let bucket = request.bucket()?.store.clone();
+    let limit = limit(&request, HOT_KEYS_DEFAULT)?;
+    let rows = |keys: Vec<HotKey>| keys.iter().map(hot_key_row).collect::<Value>();
+    let report = move || {
+        Reply::json(&json!({
+            "window_s": bucket.settings().guardrails.hot_key_window_s,
+            "reads": rows(bucket.traffic().hot_keys(Access::Read, limit)),
+            "writes": rows(bucket.traffic().hot_keys(Access::Write, limit)),
+            "views": rows(bucket.traffic().hot_queries(limit)),
+        }))
+    };
+    Ok(spawn_blocking(report).await?)
+}
+
+fn hot_key_row(hot: &HotKey) -> Value {
+    Key::from_bytes(&hot.key).added_to(json!({
+        "key": null,
+        "count": hot.count,
+        "error": hot.error,
+        "bytes": hot.bytes,
+        "misses": hot.misses,
+        "throttled": hot.throttled,
+    }))
+}
+
+pub async fn big_keys(request: Request) -> Result<Reply, ApiError> {
+    let hosted = request.bucket()?.clone();
+    let limit = limit(&request, BIG_KEYS_DEFAULT)?;
+    let is_current = BigKeys::refresh(request.node(), &hosted).await;
+    let report = move || {
+        let mut report = hosted.watch.big.to_json(limit);
+        report["scanning"] = (!is_current).into();
+        Reply::json(&report)
+    };
+    Ok(spawn_blocking(report).await?)
+}
+
+pub async fn traces(request: Request) -> Result<Reply, ApiError> {
+    let hosted = request.bucket()?.clone();
+    let limit = limit(&request, usize::MAX)?;
+    let report = move || {
+        let traces = hosted.watch.recorder.traces.all();
+        let rows = traces
+            .iter()
+            .take(limit)
+            .map(|trace| trace.to_json(&hosted.store));
+        Reply::json(&json!({"traces": rows.collect::<Value>()}))
+    };
+    Ok(spawn_blocking(report).await?)
+}
+
+pub async fn activity(request: Request) -> Result<Reply, ApiError> {
+    let hosted = request.bucket()?.clone();
+    Ok(spawn_blocking(move || Reply::json(&hosted.watch.activity.to_json(&hosted))).await?)
+}
+
+pub async fn doctor(request: Request) -> Result<Reply, ApiError> {
+    let findings = insight::doctor::examine(request.node(), request.bucket()?).await?;
+    Ok(Reply::json(&json!({"findings": findings})))
+}
+
+pub async fn alarms(request: Request) -> Result<Reply, ApiError> {
+    let query = request.query();
+    let active = query
+        .get("active")
+        .map(|_| query.flag("active"))
+        .transpose()?;
+    let mut buckets = readable_buckets(&request);
+    if let Some(name) = query.get("bucket") {
+        buckets.retain(|hosted| hosted.name() == name);
+        if buckets.is_empty() {
+            return Err(ApiError::not_found(format!(
+                "there is no bucket {name:?} that you may read"
+            )));
+        }
+    }
+    let node = request.node().clone();
+    insight::check_now(&node, buckets.clone()).await;
+    let report = move || {
+        let alarms = node.insight.alarms.list(|alarm| {
+            active.is_none_or(|active| alarm.active == active)
+                && buckets.iter().any(|hosted| alarm.is_of(&hosted.store))
+        });
+        Reply::json(&json!({"alarms": alarms}))
+    };
+    Ok(spawn_blocking(report).await?)
+}
+
+pub async fn metrics(request: Request) -> Result<Reply, ApiError> {
+    let wants_open = request
+        .header(ACCEPT)
+        .is_some_and(|types| types.contains("openmetrics-text"));
+    let media_type = if wants_open {
+        OPEN_METRICS
+    } else {
+        PROMETHEUS_TEXT
+    };
+    let (node, buckets) = (request.node().clone(), readable_buckets(&request));
+    let page = spawn_blocking(move || insight::metrics::render(&node, buckets)).await?;
+    Ok(Reply::bytes(
+        HeaderValue::from_static(media_type),
+        page.map_err(ApiError::internal)?,
+    ))
+}
+
+fn readable_buckets(request: &Request) -> Vec<Arc<Hosted>> {
+    let mut buckets = request.node().buckets();
+    buckets.retain(|hosted| request.caller().may(Right::Read, hosted.name()));
+    buckets
+}
+
+fn limit(request: &Request, default: usize) -> Result<usize, ApiError> {
+    match request.query().number("limit")? {
+        Some(limit) if limit > ROWS_MAX => Err(ApiError::bad_request(format!(
+            "limit is {limit}, but can be at most {ROWS_MAX}"
+        ))),
+        limit => Ok(limit.unwrap_or(default)),
+    }
+}

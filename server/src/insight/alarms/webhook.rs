@@ -1,0 +1,158 @@
+//! Posts a bucket's alarms to its webhook, in order, from a bounded queue.
+//!
+//! Each bucket has a queue of its own, so a dead receiver delays no other bucket. Redirects are
+//! not followed. The log never shows the URL, which often holds a secret.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::Context;
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::header::{CONTENT_TYPE, USER_AGENT};
+use hyper::http::uri::Scheme;
+use hyper::{Request, StatusCode, Uri};
+use hyper_rustls::HttpsConnectorBuilder;
+use hyper_util::client::legacy::Client;
+use hyper_util::rt::TokioExecutor;
+use tokio::sync::mpsc;
+
+use super::Alarm;
+
+const QUEUE_MAX: usize = 512;
+const ATTEMPTS_MAX: u32 = 5;
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
+/// The pause doubles after each failure.
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const URL_BYTES_MAX: usize = 2048;
+
+/// Checks a webhook's URL, or says what is wrong with it.
+pub fn parse_webhook(url: &str) -> Result<Uri, String> {
+    if url.len() > URL_BYTES_MAX {
+        return Err(format!("webhook is longer than {URL_BYTES_MAX} bytes"));
+    }
+    let uri: Uri = url
+        .parse()
+        .map_err(|error| format!("webhook is not a URL: {error}"))?;
+    let is_web = matches!(uri.scheme_str(), Some("http" | "https"));
+    match uri
+        .authority()
+        .filter(|authority| is_web && !authority.host().is_empty())
+    {
+        None => Err("webhook must start with http:// or https:// and a host".into()),
+        Some(authority) if authority.as_str().contains('@') => {
+            Err("webhook cannot carry a user name; put a token in its path or query".into())
+        }
+        Some(authority) if authority.port().is_none() && authority.as_str() != authority.host() => {
+            Err("webhook has a port that is not a number up to 65535".into())
+        }
+        Some(_) => Ok(uri),
+    }
+}
+
+/// Delivery ends once this is dropped and the queue is empty.
+pub struct Webhook {
+    queue: mpsc::Sender<(Uri, Alarm)>,
+    failures: Arc<AtomicU64>,
+}
+
+impl Webhook {
+    pub fn start() -> Self {
+        let (queue, mut queued) = mpsc::channel(QUEUE_MAX);
+        let failures = Arc::new(AtomicU64::new(0));
+        let webhook = Self {
+            queue,
+            failures: failures.clone(),
+        };
+        tokio::spawn(async move {
+            while let Some((uri, alarm)) = queued.recv().await {
+                if let Err(error) = deliver(&uri, &alarm).await {
+                    give_up(&alarm, &error, &failures);
+                }
+            }
+        });
+        webhook
+    }
+
+    pub fn post(&self, url: &str, alarm: &Alarm) {
+        let queued = parse_webhook(url)
+            .map_err(anyhow::Error::msg)
+            .and_then(|uri| {
+                self.queue
+                    .try_send((uri, alarm.clone()))
+                    .ok()
+                    .context("too many are waiting")
+            });
+        if let Err(error) = queued {
+            give_up(alarm, &error, &self.failures);
+        }
+    }
+
+    /// How many alarms were never delivered.
+    pub fn failures(&self) -> u64 {
+        self.failures.load(Relaxed)
+    }
+}
+
+fn give_up(alarm: &Alarm, error: &anyhow::Error, failures: &AtomicU64) {
+    log::warn!(
+        "alarm {} did not reach the webhook of bucket {}: {error:#}",
+        alarm.id,
+        alarm.bucket
+    );
+    failures.fetch_add(1, Relaxed);
+}
+
+async fn deliver(uri: &Uri, alarm: &Alarm) -> anyhow::Result<()> {
+    let body = Bytes::from(serde_json::to_vec(alarm)?);
+    let mut attempts = 0;
+    loop {
+        let outcome = tokio::time::timeout(ATTEMPT_TIMEOUT, attempt(uri, body.clone())).await;
+        let error = match outcome.context("it did not answer in time").flatten() {
+            Ok(status) if status.is_success() => return Ok(()),
+            Ok(status) if is_passing(status) => anyhow::anyhow!("it answered {status}"),
+            Ok(status) => anyhow::bail!("it answered {status}"),
+            Err(error) => error,
+        };
+        attempts += 1;
+        if attempts == ATTEMPTS_MAX {
+            return Err(error.context(format!("gave up after {attempts} attempts")));
+        }
+        tokio::time::sleep(FIRST_PAUSE * (1 << (attempts - 1))).await;
+    }
+}
+
+fn is_passing(status: StatusCode) -> bool {
+    status.is_server_error()
+        || matches!(
+            status,
+            StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS
+        )
+}
+
+async fn attempt(uri: &Uri, body: Bytes) -> anyhow::Result<StatusCode> {
+    let request = Request::post(uri)
+        .header(CONTENT_TYPE, "application/json")
+        .header(USER_AGENT, concat!("taproom/", env!("CARGO_PKG_VERSION")))
+        .body(Full::new(body))?;
+    let client = Client::builder(TokioExecutor::new());
+    // Plain HTTP must work on a machine that has no root certificates.
+    let reply = if uri.scheme() == Some(&Scheme::HTTPS) {
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but builds anywhere"
+        )]
+        let provider = rustls::crypto::ring::default_provider();
+        let read_roots = || HttpsConnectorBuilder::new().with_provider_and_native_roots(provider);
+        let connector = tokio::task::spawn_blocking(read_roots).await??;
+        client
+            .build(connector.https_only().enable_http1().build())
+            .request(request)
+            .await?
+    } else {
+        client.build_http().request(request).await?
+    };
+    Ok(reply.status())
+}

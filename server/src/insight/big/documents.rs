@@ -1,0 +1,230 @@
+//! Documents that are too big, or hold too long a collection, found from the change feed.
+//!
+//! Only bodies large enough to be either are read. The list and its place in the feed are saved
+//! now and then, so a restart reads only the end of the log. The file is derived: without it, or
+//! after a change of threshold, the whole bucket is read again.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use taproom_store::traffic::Guardrails;
+use taproom_store::{Bucket, Content, Document, Follower, Settings};
+
+use super::Surveyor;
+use super::collection::{self, Collection};
+use crate::insight::alarms::{Report, Sighting, Symptom};
+use crate::insight::{Key, saved};
+use crate::node::Hosted;
+
+/// The name carries the version of the format.
+const FILE_NAME: &str = "big-documents-1.json";
+const SAVE_PERIOD: Duration = Duration::from_secs(30);
+
+/// On reaching twice this many, the list keeps this many of the biggest. If it then falls to half,
+/// the bucket is read again for the others.
+const KEPT: usize = 1000;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct BigDocument {
+    key: Vec<u8>,
+    seqno: u64,
+    bytes: u64,
+    collection: Option<Collection>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Thresholds {
+    bytes: u64,
+    items: u64,
+}
+
+impl Thresholds {
+    fn of(guardrails: &Guardrails) -> Self {
+        Self {
+            bytes: guardrails.big_doc_bytes,
+            items: guardrails.big_collection_items,
+        }
+    }
+
+    /// No body up to this size is big, since an item takes two bytes at least.
+    fn small_bytes(self) -> u64 {
+        self.bytes.min(self.items.saturating_mul(2))
+    }
+
+    fn measure(self, key: &[u8], Document { meta, body }: &Document) -> Option<BigDocument> {
+        let bytes = body.len() as u64;
+        // Counting commas is many times quicker than parsing.
+        if bytes <= self.bytes && (memchr::memchr_iter(b',', body).count() as u64) < self.items {
+            return None;
+        }
+        let collection = meta.is_json.then(|| collection::longest(body)).flatten();
+        let is_big =
+            bytes > self.bytes || collection.as_ref().is_some_and(|c| c.items > self.items);
+        is_big.then(|| BigDocument {
+            key: key.into(),
+            seqno: meta.seqno,
+            bytes,
+            collection,
+        })
+    }
+}
+
+/// The big documents as of one place in the feed.
+#[derive(Default, Serialize, Deserialize)]
+struct List {
+    position: u64,
+    thresholds: Thresholds,
+    /// Documents up to this size may have been left out for lack of room.
+    left_out_bytes: u64,
+    documents: Vec<BigDocument>,
+}
+
+impl List {
+    fn advanced(&self, bucket: &Bucket, thresholds: Thresholds) -> taproom_store::Result<Self> {
+        // Checked before the snapshot, which therefore holds whatever replaced them. The other way
+        // round, a big document that is rewritten all the time would flicker in and out.
+        let current = self
+            .documents
+            .iter()
+            .filter(|big| bucket.is_current(big.seqno));
+        let mut by_key: HashMap<_, _> = current.map(|big| (big.key.clone(), big.clone())).collect();
+        let mut left_out_bytes = self.left_out_bytes;
+        let can_go_on =
+            thresholds == self.thresholds && (left_out_bytes == 0 || by_key.len() >= KEPT / 2);
+        let changes = bucket.changes(if can_go_on { self.position } else { 0 });
+        if changes.starts_over() {
+            by_key.clear();
+            left_out_bytes = 0;
+        }
+
+        let position = changes.position();
+        let from_bytes = thresholds
+            .small_bytes()
+            .max(left_out_bytes)
+            .saturating_add(1);
+        for change in changes.only_documents_from(from_bytes as usize) {
+            let change = change?;
+            let Content::Document(document) = &change.content else {
+                continue;
+            };
+            if document.body.len() as u64 > left_out_bytes
+                && let Some(big) = thresholds.measure(&change.key, document)
+            {
+                by_key.insert(big.key.clone(), big);
+            }
+            if by_key.len() >= 2 * KEPT {
+                let mut documents = biggest_first(by_key);
+                left_out_bytes = left_out_bytes.max(documents[KEPT].bytes);
+                by_key = documents
+                    .drain(..KEPT)
+                    .map(|big| (big.key.clone(), big))
+                    .collect();
+            }
+        }
+        Ok(Self {
+            position,
+            thresholds,
+            left_out_bytes,
+            documents: biggest_first(by_key),
+        })
+    }
+}
+
+fn biggest_first(by_key: HashMap<Vec<u8>, BigDocument>) -> Vec<BigDocument> {
+    let mut documents: Vec<_> = by_key.into_values().collect();
+    documents.sort_unstable_by(|a, b| (Reverse(a.bytes), &a.key).cmp(&(Reverse(b.bytes), &b.key)));
+    documents
+}
+
+struct Progress {
+    list: List,
+    /// Keeps compaction from dropping what the list has yet to see, which would start it over.
+    follower: Follower,
+    saved: Instant,
+}
+
+impl Progress {
+    fn load(bucket: &Bucket) -> Self {
+        let list: List = saved::read(&bucket.folder().join(FILE_NAME)).unwrap_or_default();
+        Self {
+            follower: bucket.follow(list.position, || ()),
+            list,
+            saved: Instant::now(),
+        }
+    }
+
+    fn advanced(mut self, bucket: &Bucket, thresholds: Thresholds) -> taproom_store::Result<Self> {
+        self.list = self.list.advanced(bucket, thresholds)?;
+        self.follower.advance(self.list.position);
+        if self.saved.elapsed() >= SAVE_PERIOD && bucket.sync().is_ok() {
+            saved::write(&bucket.folder().join(FILE_NAME), &self.list);
+            self.saved = Instant::now();
+        }
+        Ok(self)
+    }
+}
+
+#[derive(Default)]
+pub struct DocumentSurveyor(Option<Progress>);
+
+impl Surveyor for DocumentSurveyor {
+    type Found = BigDocument;
+
+    async fn survey(
+        &mut self,
+        hosted: &Arc<Hosted>,
+        settings: &Arc<Settings>,
+    ) -> anyhow::Result<Vec<BigDocument>> {
+        let (progress, bucket) = (self.0.take(), hosted.store.clone());
+        let thresholds = Thresholds::of(&settings.guardrails);
+        let (done, outcome) = tokio::sync::oneshot::channel();
+        // A thread of its own, because the runtime would wait for a blocking task at shutdown.
+        std::thread::Builder::new()
+            .name("big-documents".into())
+            .spawn(move || {
+                taproom_store::lower_thread_priority();
+                let progress = progress.unwrap_or_else(|| Progress::load(&bucket));
+                done.send(progress.advanced(&bucket, thresholds)).ok();
+            })?;
+        Ok(self.0.insert(outcome.await??).list.documents.clone())
+    }
+
+    fn report(found: &[BigDocument], settings: &Settings) -> Report {
+        let thresholds = Thresholds::of(&settings.guardrails);
+        let mut report = Report::covering(|symptom| {
+            matches!(
+                symptom,
+                Symptom::BigDocument { .. } | Symptom::BigCollection { .. }
+            )
+        });
+        for BigDocument {
+            key,
+            bytes,
+            collection,
+            ..
+        } in found.iter().cloned()
+        {
+            let too_big = (bytes > thresholds.bytes).then_some(Symptom::BigDocument { bytes });
+            let too_long = collection
+                .filter(|collection| collection.items > thresholds.items)
+                .map(|Collection { path, items }| Symptom::BigCollection { path, items, bytes });
+            let sighting = |symptom| Sighting {
+                symptom,
+                key: Key::from_bytes(&key),
+            };
+            report
+                .over
+                .extend(too_big.into_iter().chain(too_long).map(sighting));
+        }
+        report
+    }
+
+    fn to_json(big: &BigDocument) -> Value {
+        let row = json!({"key": null, "bytes": big.bytes, "collection": big.collection});
+        Key::from_bytes(&big.key).added_to(row)
+    }
+}

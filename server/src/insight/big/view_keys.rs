@@ -1,0 +1,49 @@
+//! View keys with too many rows or bytes. The index's inner nodes know both.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use taproom_store::Settings;
+use taproom_views::BigKey;
+
+use super::Surveyor;
+use crate::insight::Key;
+use crate::insight::alarms::{Report, Sighting, Symptom};
+use crate::node::Hosted;
+
+#[derive(Default)]
+pub struct ViewKeySurveyor;
+
+impl Surveyor for ViewKeySurveyor {
+    type Found = BigKey;
+
+    async fn survey(
+        &mut self,
+        hosted: &Arc<Hosted>,
+        settings: &Arc<Settings>,
+    ) -> anyhow::Result<Vec<BigKey>> {
+        let guardrails = &settings.guardrails;
+        Ok(hosted
+            .views
+            .big_keys(guardrails.big_key_rows, guardrails.big_key_bytes)
+            .await)
+    }
+
+    fn report(found: &[BigKey], _: &Settings) -> Report {
+        let mut report = Report::covering(|symptom| matches!(symptom, Symptom::BigViewKey { .. }));
+        report.over.extend(found.iter().map(|big| Sighting {
+            symptom: Symptom::BigViewKey {
+                view: big.view.clone(),
+                rows: big.rows,
+                bytes: big.bytes,
+            },
+            key: Key::from_json(big.key.get()),
+        }));
+        report
+    }
+
+    fn to_json(big: &BigKey) -> Value {
+        let row = json!({"view": big.view, "key": null, "rows": big.rows, "bytes": big.bytes});
+        Key::from_json(big.key.get()).added_to(row)
+    }
+}

@@ -1,0 +1,274 @@
+//! What is wrong with a bucket, or could be better, and what to do about it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use indicatif::{HumanBytes, HumanCount};
+use serde::Serialize;
+use taproom_store::Stats;
+use taproom_store::traffic::Access;
+use taproom_views::DesignInfo;
+use tokio::task::{JoinError, spawn_blocking};
+
+use super::Key;
+use super::key::quoted;
+use crate::node::{Hosted, Node};
+
+/// The most findings about keys or queries that one check makes.
+const EXAMPLES_MAX: usize = 5;
+/// How long a spike or a slow request is worth mentioning.
+const RECENT: Duration = Duration::from_hours(1);
+/// A query is worth caching once it has been computed this often within the window.
+const REPEATS_WORTH_CACHING: u64 = 60;
+/// The quota is questioned once this many reads, and this share of all, have gone to the disk.
+const DISK_READS_MIN: u64 = 1000;
+const DISK_READ_SHARE_MAX: f64 = 0.2;
+const PENDING_DOCS_MAX: u64 = 10_000;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Severity {
+    /// It does harm now.
+    Problem,
+    Hint,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    severity: Severity,
+    kind: &'static str,
+    summary: String,
+    advice: String,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+/// Problems come first.
+pub async fn examine(node: &Arc<Node>, hosted: &Arc<Hosted>) -> Result<Vec<Finding>, JoinError> {
+    super::check_now(node, vec![hosted.clone()]).await;
+    let mut findings = Findings::default();
+    for design in hosted.views.designs() {
+        // It may have been deleted meanwhile.
+        if let Ok(info) = hosted.views.info(&design.name).await {
+            findings.check_design(&design.name, &info);
+        }
+    }
+    let (node, hosted) = (node.clone(), hosted.clone());
+    spawn_blocking(move || {
+        findings.check_storage(&hosted.store.stats());
+        findings.check_alarms(&node, &hosted);
+        findings.check_queries(&hosted);
+        findings.check_guardrails(&hosted);
+        findings.0.sort_by_key(|finding| finding.severity);
+        findings.0
+    })
+    .await
+}
+
+impl Findings {
+    fn add(&mut self, severity: Severity, kind: &'static str, summary: String, advice: &str) {
+        self.0.push(Finding {
+            severity,
+            kind,
+            summary,
+            advice: advice.into(),
+        });
+    }
+
+    fn check_design(&mut self, design: &str, info: &DesignInfo) {
+        for (name, view) in &info.views {
+            let name = quoted(&format!("{design}/{name}"));
+            if let Some(error) = &view.error {
+                self.add(
+                    Severity::Problem,
+                    "view_error",
+                    format!("View {name} has stopped: {}", quoted(error)),
+                    "Fix its function and save the design document again. _try_view runs a \
+                     function without saving it.",
+                );
+            } else if let Some(failure) = view.failures.first() {
+                self.add(
+                    Severity::Problem,
+                    "failing_map",
+                    format!(
+                        "The map function of view {name} fails on {} of the documents, such as {}: {}",
+                        HumanCount(view.failed_docs),
+                        quoted(&failure.id),
+                        quoted(&failure.reason)
+                    ),
+                    "Those documents have no rows. Check a document's type and fields before \
+                     using them; the design document's _info lists more failures.",
+                );
+            }
+        }
+        if info.pending_docs > PENDING_DOCS_MAX {
+            self.add(
+                Severity::Hint,
+                "index_lag",
+                format!(
+                    "Design document {} is {} documents behind",
+                    quoted(design),
+                    HumanCount(info.pending_docs)
+                ),
+                "Fresh queries wait for it; stale=ok answers at once. If it lasts beyond a first \
+                 build, see in its _info whether a view needs boa, and why.",
+            );
+        }
+    }
+
+    fn check_storage(&mut self, stats: &Stats) {
+        if let Some(error) = &stats.write_error {
+            let advice = "Reads still work. See to the disk that holds the data folder.";
+            self.add(
+                Severity::Problem,
+                "writes_refused",
+                format!("Writes are refused: {error}"),
+                advice,
+            );
+        }
+        let quota = HumanBytes(stats.ram_quota_bytes);
+        let disk_share =
+            stats.disk_reads as f64 / (stats.disk_reads + stats.ram_hits).max(1) as f64;
+        if stats.hot_types_exceed_quota {
+            let hot = || stats.types.values().filter(|kind| kind.hot);
+            let items = HumanCount(hot().map(|kind| kind.items).sum());
+            let resident = HumanCount(hot().map(|kind| kind.resident_items).sum());
+            self.add(
+                Severity::Problem,
+                "quota_too_small",
+                format!("The RAM quota of {quota} is too small for the hot types: it holds {resident} of their {items} documents"),
+                "Raise the quota, or name fewer hot types, with taproom bucket edit. Either \
+                 applies at once.",
+            );
+        } else if stats.ejections > 0
+            && stats.disk_reads >= DISK_READS_MIN
+            && disk_share > DISK_READ_SHARE_MAX
+        {
+            self.add(
+                Severity::Hint,
+                "disk_reads",
+                format!(
+                    "{:.0}% of reads have gone to the disk, with a RAM quota of {quota} for {} of data",
+                    disk_share * 100.0,
+                    HumanBytes(stats.data_bytes)
+                ),
+                "Raise the quota, or name the types that are read most as hot types.",
+            );
+        }
+    }
+
+    fn check_alarms(&mut self, node: &Node, hosted: &Hosted) {
+        let alarms = node.insight.alarms.list(|alarm| alarm.is_of(&hosted.store));
+        for kind in super::alarms::Symptom::KINDS {
+            let active = || {
+                alarms
+                    .iter()
+                    .rev()
+                    .filter(|a| a.active && a.worst.symptom.kind() == kind)
+            };
+            for alarm in active().take(EXAMPLES_MAX) {
+                self.add(
+                    Severity::Problem,
+                    kind,
+                    alarm.summary.clone(),
+                    &alarm.advice,
+                );
+            }
+            if let more @ 1.. = active().count().saturating_sub(EXAMPLES_MAX) {
+                let summary = format!("Further {kind} alarms are active: {more}");
+                self.add(
+                    Severity::Problem,
+                    kind,
+                    summary,
+                    "GET /_alarms lists them all.",
+                );
+            }
+        }
+        // A big key that has gone was mended, but a spike that has passed may well return.
+        let now_s = super::now().as_secs();
+        let spikes = alarms.iter().filter_map(|alarm| {
+            let ago_s = now_s.saturating_sub(alarm.cleared?);
+            (alarm.worst.symptom.kind() == "hot_key" && ago_s < RECENT.as_secs())
+                .then_some((alarm, ago_s))
+        });
+        for (alarm, ago_s) in spikes.take(EXAMPLES_MAX) {
+            let summary = format!(
+                "{}, in a spike that ended {} min ago",
+                alarm.summary,
+                ago_s / 60
+            );
+            self.add(Severity::Hint, "past_hot_key", summary, &alarm.advice);
+        }
+    }
+
+    fn check_queries(&mut self, hosted: &Hosted) {
+        let window_s = hosted.store.settings().guardrails.hot_key_window_s;
+        let mut queries = hosted.store.traffic().hot_queries(usize::MAX);
+        queries.retain(|query| {
+            query.misses >= REPEATS_WORTH_CACHING && query.misses > query.count / 2
+        });
+        queries.retain(|query| query.at_least > 0);
+        for query in queries.iter().take(EXAMPLES_MAX) {
+            let (name, times) = (
+                Key::from_bytes(&query.key).quoted(),
+                HumanCount(query.misses),
+            );
+            self.add(
+                Severity::Hint,
+                "uncached_query",
+                format!("Query {name} was computed {times} times in {window_s} s"),
+                "If its result may be a few seconds old, add cache_ttl=5 to the query, or \
+                 \"cache_ttl\":5 to the view's definition.",
+            );
+        }
+    }
+
+    fn check_guardrails(&mut self, hosted: &Hosted) {
+        let guardrails = &hosted.store.settings().guardrails;
+        for (access, noun) in [(Access::Read, "reads of"), (Access::Write, "writes to")] {
+            let keys = hosted.store.traffic().hot_keys(access, usize::MAX);
+            for hot in keys
+                .iter()
+                .filter(|hot| hot.throttled > 0)
+                .take(EXAMPLES_MAX)
+            {
+                let (key, times) = (
+                    Key::from_bytes(&hot.key).quoted(),
+                    HumanCount(hot.throttled),
+                );
+                self.add(
+                    Severity::Hint,
+                    "throttled_key",
+                    format!(
+                        "Guardrails refused {times} of the {noun} key {key} in {} s",
+                        guardrails.hot_key_window_s
+                    ),
+                    "If that is not intended, take the key off _blocked, put it on _allowed, or \
+                     raise the limit in _guardrails.",
+                );
+            }
+        }
+        if let Some(slowest) = hosted.watch.recorder.traces.slow_within(RECENT).first() {
+            let summary = format!(
+                "The slowest request of the last hour: {}",
+                slowest.summary()
+            );
+            self.add(
+                Severity::Hint,
+                "slow_requests",
+                summary,
+                "The bucket's _traces has each stage's time.",
+            );
+        }
+        if !guardrails.detect_hot_keys {
+            let advice = "Set detect_hot_keys to true in the bucket's _guardrails.";
+            self.add(
+                Severity::Hint,
+                "detection_off",
+                "Hot keys are not being counted".into(),
+                advice,
+            );
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Decides which of the keys that the store has counted are hot.
+
+use taproom_store::traffic::Access;
+
+use super::alarms::{Report, Sampler, Sighting, Symptom};
+use super::{Insight, Key};
+use crate::node::Hosted;
+
+/// An episode lasts until the count falls to this share of the threshold, so that a key that
+/// hovers about the threshold raises one alarm.
+const CLEARING_SHARE: f64 = 0.75;
+
+const CANDIDATES_MAX: usize = 200;
+
+/// Blocks.
+pub fn judge(insight: &Insight, hosted: &Hosted) {
+    let _turn = hosted.watch.judging_heat.lock();
+    let settings = hosted.store.settings();
+    let window_s = settings.guardrails.hot_key_window_s;
+    let threshold = settings.guardrails.hot_key_per_min as f64 * window_s as f64 / 60.0;
+    let mut report = Report::covering(|symptom| matches!(symptom, Symptom::HotKey { .. }));
+    for (access, sampler_type) in [
+        (Access::Read, Sampler::Reads),
+        (Access::Write, Sampler::Writes),
+    ] {
+        for hot in hosted.store.traffic().hot_keys(access, CANDIDATES_MAX) {
+            let verdict = if hot.at_least as f64 > threshold {
+                &mut report.over
+            } else if hot.count as f64 > threshold * CLEARING_SHARE {
+                &mut report.borderline
+            } else {
+                break;
+            };
+            verdict.push(Sighting {
+                symptom: Symptom::HotKey {
+                    sampler_type,
+                    count: hot.count,
+                    misses: hot.misses,
+                    window_s,
+                },
+                key: Key::from_bytes(&hot.key),
+            });
+        }
+    }
+    insight.report(hosted, &report);
+}

@@ -1,0 +1,28 @@
+//! Small JSON files that are good to keep, but that the server can do without.
+
+use std::path::Path;
+use std::{fs, io};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use taproom_store::fs::{OsFileSystem, replace_file};
+
+/// Gives nothing if the file is absent or, with a warning, damaged. Blocks.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    match fs::read(path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)) {
+        Ok(value) => Some(value),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        Err(error) => {
+            log::warn!("starting without {}: {error}", path.display());
+            None
+        }
+    }
+}
+
+/// Replaces the file whole, or leaves it as it was with a warning. Blocks.
+pub fn write(path: &Path, value: &impl Serialize) {
+    let replace = || replace_file(&OsFileSystem, path, &serde_json::to_vec(value)?);
+    if let Err(error) = replace() {
+        log::warn!("cannot save {}: {error}", path.display());
+    }
+}
