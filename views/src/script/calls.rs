@@ -217,10 +217,10 @@ impl Queue {
                 deliver(culprit, Outcome::Killed(&reason))?;
             }
             Failure::Crashed(_) if calls.len() > 1 => {
-                calls.rev().for_each(|call| self.retry(call..call + 1))
+                calls.rev().for_each(|call| self.retry(call..call + 1));
             }
             Failure::Crashed(reason) if lease.process()?.was_unused() => {
-                deliver(calls.start, Outcome::Killed(&reason))?
+                deliver(calls.start, Outcome::Killed(&reason))?;
             }
             Failure::Crashed(_) => self.chunks.push_front(Chunk {
                 calls,

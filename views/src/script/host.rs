@@ -180,10 +180,10 @@ fn stop_idle_workers(pool: &Weak<Pool>) {
         std::thread::sleep(IDLE_LIFETIME / 5);
         let Some(pool) = pool.upgrade() else { return };
         let mut state = pool.state.lock();
-        let stale = state
+        let expired = state
             .idle
             .partition_point(|(_, since)| since.elapsed() >= IDLE_LIFETIME);
-        let stopping: Vec<_> = state.idle.drain(..stale).collect();
+        let stopping: Vec<_> = state.idle.drain(..expired).collect();
         let is_done = state.idle.is_empty();
         state.is_reaping = !is_done;
         drop(state);

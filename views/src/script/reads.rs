@@ -87,20 +87,20 @@ impl Reads {
             json::write_string(
                 out,
                 &format!("{revision}-{cas:016x}{expiry:08x}{flags:08x}"),
-            )
+            );
         });
         member("seq", &|out| json::write_string(out, &seqno.to_string()));
         member("vb", &|out| {
-            json::write_string(out, &vbucket(id).to_string())
+            json::write_string(out, &vbucket(id).to_string());
         });
         member("expiration", &|out| json::write_number(out, expiry.into()));
         member("flags", &|out| json::write_number(out, flags.into()));
         member("type", &|out| {
-            json::write_string(out, if is_json { "json" } else { "base64" })
+            json::write_string(out, if is_json { "json" } else { "base64" });
         });
         if !is_json {
             member("att_reason", &|out| {
-                json::write_string(out, "non-JSON mode")
+                json::write_string(out, "non-JSON mode");
             });
         }
         member("xattrs", &|out| out.extend_from_slice(b"{}"));

@@ -98,7 +98,7 @@ fn serve(socket: &UnixStream, watchdog: &Watchdog) -> io::Result<()> {
         watchdog.begin_call(0);
         match request {
             Request::Check { source, role } => {
-                watchdog.reply(&Reply::Checked(check(source, role)))?
+                watchdog.reply(&Reply::Checked(check(source, role)))?;
             }
             Request::Run { program, calls } => {
                 let sandbox =

@@ -1,7 +1,6 @@
 //! Plans expressions.
 
 use boa_engine::ast;
-use boa_engine::ast::expression::Call;
 use boa_engine::ast::expression::access::{PropertyAccess, PropertyAccessField};
 use boa_engine::ast::expression::literal::{LiteralKind, PropertyDefinition};
 use boa_engine::ast::expression::operator::assign::{AssignOp, AssignTarget};
@@ -11,6 +10,7 @@ use boa_engine::ast::expression::operator::binary::{
 use boa_engine::ast::expression::operator::unary::UnaryOp;
 use boa_engine::ast::expression::operator::update::{UpdateOp, UpdateTarget};
 use boa_engine::ast::expression::operator::{self, Assign, Update};
+use boa_engine::ast::expression::{Call, Identifier};
 use boa_engine::ast::property::PropertyName;
 use boa_engine::interner::Sym;
 
@@ -46,7 +46,7 @@ impl Builder<'_> {
                 let name = function
                     .name()
                     .filter(|_| function.has_binding_identifier())
-                    .map(|name| name.sym());
+                    .map(Identifier::sym);
                 Expression::Function(Box::new(self.function(
                     name,
                     function.parameters(),

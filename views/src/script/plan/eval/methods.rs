@@ -57,7 +57,7 @@ impl<'a> Run<'a, '_> {
                     match method {
                         Method::Map => results.borrow_mut().push(Item::Ready(result)),
                         Method::Filter if result.is_truthy() => {
-                            results.borrow_mut().push(Item::Ready(element))
+                            results.borrow_mut().push(Item::Ready(element));
                         }
                         _ => {}
                     }
