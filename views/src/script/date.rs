@@ -419,6 +419,7 @@ impl Fields {
         let offset_minutes = self.zone.map_or(0, |zone| {
             zone.sign * (zone.hours * 60 + zone.minutes.unwrap_or(0))
         });
+        i32::try_from(offset_minutes.abs() * 60).ok()?;
         let days = days_since_1970(year, month) + day - 1;
         let time_ms = ((hour * 60 + minute - offset_minutes) * 60 + second) * 1000 + millisecond;
         Some(days as f64 * DAY_MS as f64 + time_ms as f64)

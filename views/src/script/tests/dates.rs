@@ -36,6 +36,7 @@ fn text_is_read_as_v8_reads_it() {
         ("22 July 2010 at noon", None),
         ("", None),
         ("soon", None),
+        ("2010-07-22 20:00 -2253020:00", None),
     ] {
         let time = date::parse(text);
         assert_eq!((!time.is_nan()).then_some(time as i64), expected, "{text}");

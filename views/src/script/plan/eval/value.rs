@@ -9,6 +9,8 @@ use super::{Run, Scope};
 use crate::script::json;
 use crate::script::plan::Function;
 
+// With a one-byte tag, values are copied in unaligned pieces, which stalls the processor.
+#[repr(u64)]
 #[derive(Clone, Copy, Default)]
 pub enum Value<'a> {
     #[default]
