@@ -71,6 +71,13 @@ pub fn read_zip(file: &File, loader: &mut Loader) -> Result<()> {
         "it is a spreadsheet or other office file; save it as CSV"
     );
     loader.report.start_progress(Some(file.metadata()?.len()));
+    if zip.has_duplicate_names() {
+        let place = Place::file("older copies");
+        loader.report.skip(
+            &place,
+            "where the archive repeats a file's name, only the last is read",
+        );
+    }
     for index in 0..zip.len() {
         let entry = zip
             .by_index(index)

@@ -31,6 +31,9 @@ pub fn parse(text: &str, decimal: Decimal) -> Option<Number> {
     let (sign, text) = text
         .strip_prefix(['-', '\u{2212}'])
         .map_or(("", text), |rest| ("-", rest));
+    if !text.starts_with(|first: char| first.is_ascii_digit() || first == decimal_mark) {
+        return None;
+    }
     let (text, exponent) = text.split_at(text.find(['e', 'E']).unwrap_or(text.len()));
     let (whole, fraction) = text
         .split_once(decimal_mark)
