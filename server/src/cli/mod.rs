@@ -6,12 +6,14 @@
 
 mod bucket;
 mod connection;
+mod doctor;
 mod documents;
 mod export;
 mod load;
 mod query;
 mod serve;
 mod terminal;
+mod top;
 
 use std::io::{self, Write as _};
 use std::process::ExitCode;
@@ -51,6 +53,10 @@ enum Command {
     Query(Box<Remote<query::Args>>),
     /// Create, list, edit or drop buckets
     Bucket(Remote<bucket::Args>),
+    /// Show load, hot keys and alarms, live
+    Top(Remote<top::Args>),
+    /// Report what is wrong, with advice
+    Doctor(Remote<doctor::Args>),
     /// Print a completion script for a shell
     Completions {
         /// The shell to write it for
@@ -103,6 +109,8 @@ pub fn main() -> ExitCode {
         Command::Put(remote) => remote.run(documents::put),
         Command::Query(remote) => remote.run(query::run),
         Command::Bucket(remote) => remote.run(bucket::run),
+        Command::Top(remote) => remote.run(top::run),
+        Command::Doctor(remote) => remote.run(doctor::run),
         Command::Completions { shell } => completions(shell),
         Command::ScriptWorker => taproom_views::run_worker(),
     };
