@@ -1,0 +1,146 @@
+//! Index files are derived data: whatever happens to them, the answers stay right.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::{DESIGN, by_n, column, define, info, numbered, query, rows, serve};
+use crate::support::{Server, eventually};
+
+fn views_folder(data: &Path) -> PathBuf {
+    let mut buckets = fs::read_dir(data.join("buckets")).unwrap();
+    buckets.next().unwrap().unwrap().path().join("views")
+}
+
+fn index_files(data: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(views_folder(data)).unwrap();
+    entries.map(|entry| entry.unwrap().path()).collect()
+}
+
+fn alter(data: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    let [file] = &index_files(data)[..] else {
+        panic!("one view has one file");
+    };
+    let mut bytes = fs::read(file).unwrap();
+    change(&mut bytes);
+    fs::write(file, bytes).unwrap();
+}
+
+#[test]
+fn a_missing_or_damaged_index_is_rebuilt() {
+    type Harm = fn(&Path);
+    let harms: [(&str, Harm); 7] = [
+        ("folder removed", |data| {
+            fs::remove_dir_all(views_folder(data)).unwrap()
+        }),
+        ("emptied", |data| alter(data, Vec::clear)),
+        ("cut short", |data| {
+            alter(data, |bytes| bytes.truncate(bytes.len() - 1))
+        }),
+        ("headers overwritten", |data| {
+            alter(data, |bytes| bytes[..8192].fill(0xa5))
+        }),
+        ("a row changed", |data| {
+            alter(data, |bytes| bytes[12_000] ^= 1)
+        }),
+        ("the back index changed", |data| {
+            alter(data, |bytes| *bytes.last_mut().unwrap() ^= 1)
+        }),
+        ("nodes zeroed", |data| {
+            alter(data, |bytes| bytes[9000..].fill(0))
+        }),
+    ];
+    let mut server = serve(&by_n(), numbered(2000));
+    let expected = rows(&server, "v");
+    for (name, harm) in harms {
+        let folder = server.stop();
+        harm(folder.path());
+        server = Server::start_in(folder, &[]);
+
+        assert!(rows(&server, "v") == expected, "{name}");
+        server.put("/b/docs/doc1999", &json!({"n": 1999}));
+        assert!(rows(&server, "v") == expected, "{name}, then a write");
+        assert_eq!(index_files(server.data_dir()).len(), 1, "{name}");
+    }
+}
+
+#[test]
+fn an_index_catches_up_from_its_checkpoint_after_a_crash() {
+    // A rebuild would give these rows other values.
+    let views = json!({"v": {"map": "function (doc) { emit(doc.n, Math.random()); }"}});
+    let server = serve(&views, numbered(3));
+    let before = rows(&server, "v");
+    let server = server.restart();
+    server.delete("/b/docs/doc0000").expect(200);
+    server.put("/b/docs/doc0001", &json!({"n": 7}));
+    assert_eq!(column(&server, "v", "key"), json!([2, 7]));
+
+    let server = server.kill_and_restart();
+
+    assert_eq!(column(&server, "v", "key"), json!([2, 7]));
+    assert_eq!(rows(&server, "v")[0], before[2]);
+}
+
+#[test]
+fn an_index_file_is_compacted_and_is_deleted_with_its_view() {
+    let views = json!({"v": {"map": "function (doc) { emit(doc.n, doc.text); }"}});
+    let text = "x".repeat(10_000);
+    let documents = (0..400).map(|n| (format!("doc{n}"), json!({"n": n, "text": text})));
+    let server = serve(&views, documents);
+    assert_eq!(query(&server, "v?limit=0").json()["total_rows"], 400);
+    let disk_bytes = || info(&server)["views"]["v"]["disk_bytes"].as_u64().unwrap();
+    assert!(disk_bytes() > 4_000_000);
+
+    server.load("b", (0..400).map(|n| (format!("doc{n}"), json!({"n": n}))));
+    eventually("the file shrinks", || disk_bytes() < 100_000);
+
+    assert_eq!(index_files(server.data_dir()).len(), 1);
+    let server = server.kill_and_restart();
+    assert_eq!(column(&server, "v", "key"), (0..400).collect::<Value>());
+    server.delete(DESIGN).expect(200);
+    assert_eq!(index_files(server.data_dir()), [] as [PathBuf; 0]);
+}
+
+#[test]
+fn views_stay_within_the_quota_and_give_way_to_hot_documents() {
+    let server = Server::start();
+    let settings = json!({"name": "b", "ramQuotaMB": 2, "hotTypes": "hot"});
+    server.post("/pools/default/buckets", &settings).expect(202);
+    let text = "x".repeat(1000);
+    let documents = |kind: &str, numbers: std::ops::Range<u32>| {
+        let document = |n| {
+            (
+                format!("doc{n}"),
+                json!({"type": kind, "n": n, "text": text}),
+            )
+        };
+        numbers.map(document).collect::<Vec<_>>()
+    };
+    let stat = |name: &str| server.get("/b/_stats").json()[name].as_u64().unwrap();
+    server.load("b", documents("cold", 0..2000));
+    define(
+        &server,
+        &json!({"v": {"map": "function (doc) { emit(doc.n, doc.text); }"}}),
+    );
+    let read_all_over = |count: u32| {
+        for n in (0..count).step_by(20) {
+            assert_eq!(
+                column(&server, &format!("v?key={n}&cache_ttl=60"), "key"),
+                json!([n])
+            );
+        }
+        assert!(stat("ram_used_bytes") <= stat("ram_quota_bytes"));
+    };
+
+    read_all_over(2000);
+    assert!((100_000..=stat("ram_quota_bytes") / 4).contains(&stat("view_ram_bytes")));
+
+    server.load("b", documents("hot", 2000..5000));
+    read_all_over(5000);
+    eventually("views give their memory back", || {
+        stat("view_ram_bytes") < 50_000
+    });
+    server.put("/b/docs/doc0", &json!({"n": -1}));
+    assert_eq!(column(&server, "v?limit=2", "key"), json!([-1, 1]));
+}
