@@ -135,7 +135,9 @@ impl Worker {
             if (is_hurried || started >= rest_ends) && self.is_behind() {
                 self.round();
                 let rest = started.elapsed() * REST_FACTOR;
-                rest_ends = Instant::now() + rest.clamp(REST_MIN, REST_MAX);
+                let is_stalled = self.slots.iter().any(|slot| slot.index.fault().is_some());
+                let shortest = if is_stalled { REST_MAX } else { REST_MIN };
+                rest_ends = Instant::now() + rest.clamp(shortest, REST_MAX);
             }
             if checkpoint_due.take_if(|due| started >= *due).is_some() {
                 self.checkpoint();
@@ -247,7 +249,18 @@ impl Slot {
         let (bucket, identity) = (context.bucket.name(), &self.index.identity);
         let name = || format!("view {:?} of {:?}", identity.view, identity.design);
         match outcome {
-            Ok(()) => self.publish(None),
+            Ok(()) => {
+                let has_failures =
+                    |index: &Index| index.snapshot().is_some_and(|it| it.failures.len() > 0);
+                let had_failures = has_failures(&self.index);
+                self.publish(None);
+                if !had_failures && has_failures(&self.index) {
+                    log::warn!(
+                        "bucket {bucket:?}: {} fails on some documents; _info lists them",
+                        name()
+                    );
+                }
+            }
             Err(_) if pace.cancel.is_cancelled() => {}
             Err(_) if self.writer.as_ref().is_some_and(Writer::is_damaged) => self.index.hurry(),
             Err(Error::Failed(cause) | Error::InvalidDesign(cause)) => {

@@ -153,7 +153,7 @@ struct Attempt<'a> {
 impl Attempt<'_> {
     async fn uncached(&mut self) -> Result<Answer> {
         let query = self.prepare().await?;
-        self.render(query, stream::FIRST_BYTES).await
+        self.render(query, stream::PIECE_BYTES).await
     }
 
     async fn cached(&mut self, mut key: SmallVec<[u8; 128]>) -> Result<Answer> {

@@ -69,7 +69,7 @@ pub struct Renderer {
     /// What has been written and not yet taken.
     pub out: Vec<u8>,
     taken_bytes: u64,
-    pub is_done: bool,
+    is_done: bool,
 }
 
 /// What a reply starts with.
@@ -261,8 +261,9 @@ impl Renderer {
         match document {
             Ok(Some(document)) if document.meta.is_json => out.extend_from_slice(&document.body),
             Ok(Some(document)) => {
-                json::write_string(out, &STANDARD.encode(&document.body));
-                out.extend_from_slice(br#","doc_encoding":"base64""#);
+                out.push(b'"');
+                out.extend_from_slice(STANDARD.encode(&document.body).as_bytes());
+                out.extend_from_slice(br#"","doc_encoding":"base64""#);
             }
             Ok(None) => out.extend_from_slice(b"null"),
             Err(error) => {

@@ -19,13 +19,15 @@ use crate::cache::Cache;
 use crate::design::View;
 
 /// The largest result that is cached, and the longest query.
-pub const RESULT_BYTES_MAX: usize = 2 << 20;
+pub const RESULT_BYTES_MAX: usize = 1 << 20;
 pub const KEY_BYTES_MAX: usize = 64 << 10;
 
+type Key = Box<[u8]>;
+
 pub struct ResultCache {
-    pub entries: Cache<Box<[u8]>, Arc<Cached>>,
+    pub entries: Cache<Key, Arc<Cached>>,
     /// A lock for each result that is being computed.
-    computing: Mutex<HashMap<Box<[u8]>, Weak<AsyncMutex<()>>>>,
+    computing: Mutex<HashMap<Key, Weak<AsyncMutex<()>>>>,
     pub hits: AtomicU64,
     pub misses: AtomicU64,
 }
@@ -79,7 +81,7 @@ pub struct Turn<'a> {
 }
 
 impl ResultCache {
-    pub fn new(entries: Cache<Box<[u8]>, Arc<Cached>>) -> Self {
+    pub fn new(entries: Cache<Key, Arc<Cached>>) -> Self {
         Self {
             entries,
             computing: Mutex::default(),

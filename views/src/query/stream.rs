@@ -1,15 +1,16 @@
 //! Driving a [`Renderer`] from async code.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
+use taproom_store::Document;
 
 use super::render::{Pause, Renderer};
-use crate::{Error, Result, blocking};
+use crate::{Result, blocking};
 
-/// How much of a reply is rendered before any is sent, so that a failure within it gets a status.
-pub(super) const FIRST_BYTES: usize = 256 << 10;
-
-/// About how much of a long reply is in memory at once.
-const CHUNK_BYTES: usize = 64 << 10;
+/// About how much of a long reply is in memory at once. A failure within the first such piece
+/// still gets a status.
+pub(super) const PIECE_BYTES: usize = 128 << 10;
 
 /// How much work a reply may do on the caller's thread before it moves: a few hundred
 /// microseconds' worth.
@@ -23,6 +24,9 @@ const BLOCKING_STEPS: usize = 100_000;
 pub struct Stream {
     /// Absent only while it is on another thread, or once it has failed.
     renderer: Option<Box<Renderer>>,
+    /// The id and size of a document that the last row is waiting for. It is too large to be held
+    /// until the caller is ready to send it.
+    large: Option<(String, usize)>,
 }
 
 impl Stream {
@@ -31,52 +35,98 @@ impl Stream {
         renderer: Renderer,
         first_bytes: usize,
     ) -> Result<(Vec<u8>, Option<Self>)> {
-        let mut renderer = fill(Box::new(renderer), first_bytes).await?;
-        let first = renderer.take();
-        let renderer = Some(renderer).filter(|renderer| !renderer.is_done);
-        Ok((first, renderer.is_some().then_some(Self { renderer })))
+        let mut stream = Self {
+            renderer: None,
+            large: None,
+        };
+        let first = stream.fill(Box::new(renderer), first_bytes).await?;
+        Ok((first, stream.renderer.is_some().then_some(stream)))
+    }
+
+    /// The size of the next piece, if it is one large document. Make room before asking for it.
+    pub fn large_piece_bytes(&self) -> Option<usize> {
+        self.large.as_ref().map(|(_, bytes)| *bytes)
     }
 
     /// The next piece of JSON, or `None` after the last.
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
-        let Some(renderer) = self.renderer.take().filter(|renderer| !renderer.is_done) else {
+        let Some(mut renderer) = self.renderer.take() else {
             return Ok(None);
         };
-        tokio::task::yield_now().await;
-        let renderer = self.renderer.insert(fill(renderer, CHUNK_BYTES).await?);
-        Ok(Some(renderer.take().into()))
+        let Some((id, room_bytes)) = self.large.take() else {
+            tokio::task::yield_now().await;
+            return Ok(Some(self.fill(renderer, PIECE_BYTES).await?.into()));
+        };
+        let attach = move |_: &_| -> Result<_> {
+            // Not `get`: this read has been admitted and counted already.
+            let document = renderer.context.bucket.peek(id.as_bytes())?;
+            let bytes = document.as_ref().map_or(0, written_bytes);
+            if bytes > room_bytes {
+                return Ok((renderer, Some((id, bytes))));
+            }
+            renderer.out.reserve_exact(bytes);
+            renderer.attach(Ok(document));
+            Ok((renderer, None))
+        };
+        (renderer, self.large) = blocking::run(attach).await??;
+        Ok(Some(self.renderer.insert(renderer).take().into()))
+    }
+
+    /// Renders the next piece, and keeps the renderer unless that was the last.
+    async fn fill(&mut self, mut renderer: Box<Renderer>, full_bytes: usize) -> Result<Vec<u8>> {
+        let mut steps = INSTANT_STEPS;
+        while self.large.is_none() {
+            let instant_bytes = full_bytes.min(renderer.out.len() + INSTANT_BYTES);
+            let mut outcome = renderer.fill(instant_bytes, &mut steps, None);
+            if matches!(outcome, Err(Pause::NeedsThread | Pause::Full))
+                && renderer.out.len() < full_bytes
+            {
+                (renderer, outcome) = blocking::run(move |cancel| {
+                    let outcome = renderer.fill(full_bytes, &mut { BLOCKING_STEPS }, Some(cancel));
+                    (renderer, outcome)
+                })
+                .await?;
+                steps = INSTANT_STEPS;
+            }
+            match outcome {
+                Ok(()) => return Ok(renderer.take()),
+                Err(Pause::Full) => break,
+                Err(Pause::NeedsThread) => {}
+                Err(Pause::NeedsDocument(id)) => {
+                    self.large = Box::pin(attach_if_small(&mut renderer, id)).await?;
+                }
+                Err(Pause::Failed(error)) => {
+                    // If the file is damaged, this starts its rebuilding.
+                    renderer.view.index.hurry();
+                    return Err(error);
+                }
+            }
+        }
+        Ok(self.renderer.insert(renderer).take())
     }
 }
 
-async fn fill(mut renderer: Box<Renderer>, full_bytes: usize) -> Result<Box<Renderer>> {
-    let mut steps = INSTANT_STEPS;
-    loop {
-        let instant_bytes = full_bytes.min(renderer.out.len() + INSTANT_BYTES);
-        let mut outcome = renderer.fill(instant_bytes, &mut steps, None);
-        if matches!(outcome, Err(Pause::NeedsThread | Pause::Full))
-            && renderer.out.len() < full_bytes
-        {
-            (renderer, outcome) = blocking::run(move |cancel| {
-                let outcome = renderer.fill(full_bytes, &mut { BLOCKING_STEPS }, Some(cancel));
-                (renderer, outcome)
-            })
-            .await?;
-            steps = INSTANT_STEPS;
+/// Gives the id and size of the document if it is not small.
+async fn attach_if_small(renderer: &mut Renderer, id: String) -> Result<Option<(String, usize)>> {
+    let bucket = Arc::clone(&renderer.context.bucket);
+    match bucket.get(id.as_bytes()).await {
+        Ok(Some(document)) if written_bytes(&document) > PIECE_BYTES => {
+            return Ok(Some((id, written_bytes(&document))));
         }
-        match outcome {
-            Ok(()) | Err(Pause::Full) => return Ok(renderer),
-            Err(Pause::NeedsThread) => {}
-            Err(Pause::NeedsDocument(id)) => match renderer.context.bucket.get(id.as_bytes()).await
-            {
-                Ok(document) => renderer.attach(Ok(document)),
-                Err(taproom_store::Error::Throttled(_)) => renderer.attach(Err("throttled")),
-                Err(error) => return Err(Error::Store(error)),
-            },
-            Err(Pause::Failed(error)) => {
-                // If the file is damaged, this starts its rebuilding.
-                renderer.view.index.hurry();
-                return Err(error);
-            }
-        }
+        Err(taproom_store::Error::Throttled(_)) => renderer.attach(Err("throttled")),
+        document => renderer.attach(Ok(document?)),
     }
+    Ok(None)
+}
+
+/// At most how much a document adds to its row.
+fn written_bytes(document: &Document) -> usize {
+    const NAMES_BYTES: usize = 64;
+    let bytes = document.body.len();
+    NAMES_BYTES
+        + if document.meta.is_json {
+            bytes
+        } else {
+            bytes.div_ceil(3) * 4
+        }
 }

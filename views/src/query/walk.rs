@@ -149,7 +149,7 @@ impl Walk {
         };
         match level {
             Some(level) if row::spellings_differ(&group.summary, level) => {
-                self.spelled_alike(group, level)
+                self.spelled_alike(group.ranks, level)
             }
             _ => Ok(group),
         }
@@ -165,12 +165,12 @@ impl Walk {
         })
     }
 
-    /// The rows at the front of `group` whose prefix is spelled as the first one's is.
-    fn spelled_alike(&mut self, group: Group, level: u64) -> Result<Group, TreeError> {
+    /// The rows at the front of `ranks` whose prefix is spelled as the first one's is.
+    fn spelled_alike(&mut self, ranks: Range<u64>, level: u64) -> Result<Group, TreeError> {
         if self.reader.access == Access::Instant {
             return Err(TreeError::WouldBlock);
         }
-        let Range { start, end } = group.ranks;
+        let Range { start, end } = ranks;
         let key = group_key(
             StoredRow::new(self.reader.entry(self.front())?).emitted.key,
             Some(level),

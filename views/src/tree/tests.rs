@@ -21,7 +21,7 @@ fn measure(_key: &[u8], value: &[u8]) -> Summary {
 fn key(number: u32) -> Vec<u8> {
     let mut key = format!("{number:05}").into_bytes();
     key.resize(
-        if number % 997 == 0 {
+        if number.is_multiple_of(997) {
             20_000
         } else {
             5 + number as usize % 300

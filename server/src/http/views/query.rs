@@ -1,11 +1,13 @@
 //! Querying a view.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use hyper::header::{AGE, ETAG, HeaderName, HeaderValue, IF_NONE_MATCH};
 use hyper::{Method, StatusCode};
 use taproom_views::{CacheStatus, MAX_QUERY_BYTES, QueryRequest, Stream};
 
-use crate::http::{ApiError, JSON, Output, Reply, Request};
+use crate::http::{ApiError, JSON, Output, Reply, Request, Session};
 use crate::insight::Stage;
 
 const X_CACHE: HeaderName = HeaderName::from_static("x-cache");
@@ -31,7 +33,7 @@ pub async fn answer(mut request: Request) -> Result<Reply, ApiError> {
     let etag = answer.cache.as_ref().and_then(|cache| cache.etag.as_ref());
     let mut reply = match answer.rest {
         Some(rest) => {
-            let produce = |out| stream(out, answer.body, rest);
+            let produce = |out| stream(Arc::clone(&request.session), out, answer.body, rest);
             Box::pin(Reply::streamed(request.link().clone(), JSON, produce)).await?
         }
         None if etag.is_some_and(|etag| client_has(&request, etag)) => {
@@ -57,14 +59,29 @@ async fn read_body(request: &mut Request) -> Result<Bytes, ApiError> {
     request.text_up_to(MAX_QUERY_BYTES).await
 }
 
-async fn stream(mut out: Output, first: Bytes, mut rest: Stream) -> Result<Output, ApiError> {
+async fn stream(
+    session: Arc<Session>,
+    mut out: Output,
+    first: Bytes,
+    mut rest: Stream,
+) -> Result<Output, ApiError> {
     out.buffer = first.into();
-    out.flush_if_full().await;
-    while let Some(piece) = rest.next().await? {
-        out.buffer.extend_from_slice(&{ piece });
+    loop {
         out.flush_if_full().await;
+        let lease = match rest.large_piece_bytes() {
+            Some(bytes) => Some(
+                session
+                    .reserve_within(bytes, out.patience(&session))
+                    .await?,
+            ),
+            None => None,
+        };
+        match (rest.next().await?, lease) {
+            (Some(piece), Some(lease)) => out.send_leased(lease.attach(piece)).await,
+            (Some(piece), None) => out.buffer.extend_from_slice(&piece),
+            (None, _) => return Ok(out),
+        }
     }
-    Ok(out)
 }
 
 fn client_has(request: &Request, etag: &[u8]) -> bool {

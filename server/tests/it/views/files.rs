@@ -32,23 +32,23 @@ fn a_missing_or_damaged_index_is_rebuilt() {
     type Harm = fn(&Path);
     let harms: [(&str, Harm); 7] = [
         ("folder removed", |data| {
-            fs::remove_dir_all(views_folder(data)).unwrap()
+            fs::remove_dir_all(views_folder(data)).unwrap();
         }),
         ("emptied", |data| alter(data, Vec::clear)),
         ("cut short", |data| {
-            alter(data, |bytes| bytes.truncate(bytes.len() - 1))
+            alter(data, |bytes| bytes.truncate(bytes.len() - 1));
         }),
         ("headers overwritten", |data| {
-            alter(data, |bytes| bytes[..8192].fill(0xa5))
+            alter(data, |bytes| bytes[..8192].fill(0xa5));
         }),
         ("a row changed", |data| {
-            alter(data, |bytes| bytes[12_000] ^= 1)
+            alter(data, |bytes| bytes[12_000] ^= 1);
         }),
         ("the back index changed", |data| {
-            alter(data, |bytes| *bytes.last_mut().unwrap() ^= 1)
+            alter(data, |bytes| *bytes.last_mut().unwrap() ^= 1);
         }),
         ("nodes zeroed", |data| {
-            alter(data, |bytes| bytes[9000..].fill(0))
+            alter(data, |bytes| bytes[9000..].fill(0));
         }),
     ];
     let mut server = serve(&by_n(), numbered(2000));

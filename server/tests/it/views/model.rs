@@ -163,7 +163,9 @@ impl Query {
         for (name, bound) in [("startkey", &self.start), ("endkey", &self.end)] {
             if let Some((key, id)) = bound {
                 add(name, &key_json(*key).to_string());
-                id.iter().for_each(|id| add(&format!("{name}_docid"), id));
+                if let Some(id) = id {
+                    add(&format!("{name}_docid"), id);
+                }
             }
         }
         path

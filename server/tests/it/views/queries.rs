@@ -103,6 +103,18 @@ fn include_docs_adds_each_document_as_stored() {
 }
 
 #[test]
+fn include_docs_sends_large_documents_whole() {
+    let document = |n: usize| json!({"n": n, "text": "x".repeat(n % 2 * 3_000_000)});
+    let server = serve(&by_n(), (0..4).map(|n| (format!("doc{n}"), document(n))));
+    let documents = column(&server, "v?include_docs=true&cache_ttl=60", "doc");
+    assert!(documents == (0..4).map(document).collect::<Value>());
+
+    let page = query(&server, "v?include_docs=true&page_bytes=1000").json();
+    assert_eq!(page["rows"].as_array().unwrap().len(), 2);
+    assert!(page["next"].is_string());
+}
+
+#[test]
 fn a_long_reply_is_streamed_from_the_snapshot_it_began_with() {
     let map = "function (doc) { for (var i = 0; i < 20; i++) emit([i, doc.n], doc.text); }";
     let text = "x".repeat(2000);
