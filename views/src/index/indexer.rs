@@ -250,11 +250,11 @@ impl Slot {
         let name = || format!("view {:?} of {:?}", identity.view, identity.design);
         match outcome {
             Ok(()) => {
-                let has_failures =
+                let is_failing =
                     |index: &Index| index.snapshot().is_some_and(|it| it.failures.len() > 0);
-                let had_failures = has_failures(&self.index);
+                let had_failures = is_failing(&self.index);
                 self.publish(None);
-                if !had_failures && has_failures(&self.index) {
+                if !had_failures && is_failing(&self.index) {
                     log::warn!(
                         "bucket {bucket:?}: {} fails on some documents; _info lists them",
                         name()
