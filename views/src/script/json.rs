@@ -2,7 +2,7 @@
 //!
 //! Text that is read here has been validated already, by the store or by being written by boa.
 
-pub use taproom_store::json::{elements, members, write_string};
+pub use taproom_store::json::{code_units, elements, members, write_string};
 
 /// The double that a JSON number stands for.
 pub fn number(text: &[u8]) -> f64 {
@@ -21,33 +21,6 @@ pub fn number(text: &[u8]) -> f64 {
 pub fn unquoted(text: &[u8]) -> &[u8] {
     text.get(1..text.len().saturating_sub(1))
         .unwrap_or_default()
-}
-
-/// Undoes the escapes of an unquoted string. UTF-16, because `"\ud800"` is a JavaScript string.
-pub fn unescape(text: &str) -> Vec<u16> {
-    let mut units = Vec::with_capacity(text.len());
-    let mut rest = text;
-    while let Some((plain, escape)) = rest.split_once('\\') {
-        units.extend(plain.encode_utf16());
-        let (unit, length) = match escape.as_bytes().first() {
-            Some(b'u') => {
-                let unit = escape
-                    .get(1..5)
-                    .and_then(|hex| u16::from_str_radix(hex, 16).ok());
-                (unit.unwrap_or(0xfffd), 5)
-            }
-            Some(b'b') => (0x08, 1),
-            Some(b't') => (0x09, 1),
-            Some(b'n') => (0x0a, 1),
-            Some(b'f') => (0x0c, 1),
-            Some(b'r') => (0x0d, 1),
-            other => (other.copied().map_or(0xfffd, u16::from), 1),
-        };
-        units.push(unit);
-        rest = escape.get(length..).unwrap_or_default();
-    }
-    units.extend(rest.encode_utf16());
-    units
 }
 
 /// Appends `JSON.stringify(number)`.

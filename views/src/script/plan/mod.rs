@@ -209,7 +209,7 @@ impl Builtin {
             "sum" => Self::Sum,
             "dateToArray" => Self::DateToArray,
             "Date.parse" => Self::DateParse,
-            "Array.isArray" => Self::IsArray,
+            "Array.isArray" | "isArray" => Self::IsArray,
             "Object.keys" => Self::Keys,
             "String" => Self::String,
             "Number" => Self::Number,

@@ -74,7 +74,7 @@ fn nothing_carries_from_one_document_to_the_next() {
 }
 
 #[test]
-fn couchbases_functions_are_there() {
+fn the_functions_of_couchbase_and_couchdb_are_there() {
     assert_eq!(
         value_of("[sum([1, 2.5]), sum([]), sum(['a', 1])]"),
         r#"[3.5,0,"0a1"]"#
@@ -88,6 +88,7 @@ fn couchbases_functions_are_there() {
         "[[1969,12,31,23,59,59],null]"
     );
     assert_eq!(value_of("decodeBase64('AP8=')"), "[0,255]");
+    assert_eq!(value_of("[isArray([]), toJSON([1])]"), r#"[true,"[1]"]"#);
     for bad in [
         "dateToArray(null)",
         "decodeBase64('AP8')",

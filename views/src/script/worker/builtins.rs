@@ -65,6 +65,14 @@ pub fn install(role: Role, context: &mut Context) -> JsResult<JsObject> {
             NativeFunction::from_fn_ptr(function),
         )?;
     }
+    // These two are CouchDB's, whose design documents people import.
+    let array = context.intrinsics().constructors().array().constructor();
+    define(
+        &context.global_object(),
+        "isArray",
+        array.get(js_string!("isArray"), context)?,
+    );
+    define(&context.global_object(), "toJSON", stringify.clone());
     replace_date(context)?;
     let string_prototype = context.intrinsics().constructors().string().prototype();
     define_method(&string_prototype, "localeCompare", locale_compare, context);

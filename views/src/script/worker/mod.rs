@@ -64,8 +64,10 @@ fn start() -> io::Result<std::convert::Infallible> {
 }
 
 fn confine(limits: Limits) -> io::Result<()> {
-    // Both are niceties that a platform may refuse. Without the first, `top` shows "exe".
+    // A platform may refuse any of these three. Without the first, `top` shows "exe". The second
+    // has the kernel kill a worker, and not the server, if the machine runs out of memory.
     _ = std::fs::write("/proc/self/comm", "taproom-script");
+    _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     _ = rustix::process::nice(NICENESS);
     let data_bytes = limits.memory_bytes.saturating_add(STACK_BYTES as u64);
     // Scripts have no way to open anything. With no descriptors to be had, nor has a bug in boa.
@@ -79,13 +81,17 @@ fn confine(limits: Limits) -> io::Result<()> {
                 .maximum
                 .map_or(wanted, |most| most.min(wanted)),
         );
-        rustix::process::setrlimit(
+        let outcome = rustix::process::setrlimit(
             resource,
             Rlimit {
                 current: limit,
                 maximum: limit,
             },
-        )?;
+        );
+        // Other systems count memory differently, and may refuse a limit this low.
+        if cfg!(target_os = "linux") {
+            outcome?;
+        }
     }
     Ok(())
 }

@@ -1,8 +1,8 @@
 //! Runs one function in boa, so that no call can see what another did.
 //!
-//! A new context costs hundreds of times more than a typical call, so calls share one. Three
+//! A new context costs far more than a typical call, so calls share one. Three
 //! things keep them apart. The factory runs again for each call, which renews the function and
-//! its helpers. Undeclared variables are deleted after each call. And before any result is
+//! its helpers. Undeclared variables are undone after each call. And before any result is
 //! returned, the globals and built-ins are compared with their [`Pristine`] record: if the script
 //! changed one, the results are thrown away and from then on each call gets a context of its own.
 
@@ -143,7 +143,9 @@ struct Realm {
     role: Role,
     factory: JsObject,
     stringify: JsObject,
-    possible_globals: Vec<PropertyKey>,
+    /// Each name that the script assigns to, and the global of that name if there is one: people
+    /// write `sum = 0` without `var`.
+    possible_globals: Vec<(PropertyKey, Option<JsValue>)>,
 }
 
 impl Realm {
@@ -170,8 +172,11 @@ impl Realm {
             .assigned_names
             .iter()
             .map(|name| PropertyKey::from(JsString::from(name.as_str())));
+        let original = |name| global.borrow().properties().get(name)?.value().cloned();
+        let names: Vec<_> = names.collect();
         let possible_globals = names
-            .filter(|name| !global.borrow().properties().contains_key(name))
+            .iter()
+            .map(|name| (name.clone(), original(name)))
             .collect();
         Ok(Self {
             context,
@@ -203,9 +208,12 @@ impl Realm {
             .try_call(arguments)
             .map_err(|error| self.describe(&error));
         let global = self.context.global_object();
-        for name in &self.possible_globals {
-            // One that cannot be deleted is found by the comparison with the pristine record.
-            _ = global.delete_property_or_throw(name.clone(), &mut self.context);
+        for (name, original) in &self.possible_globals {
+            // If this fails, the comparison with the pristine record finds what is left.
+            _ = match original {
+                Some(value) => global.set(name.clone(), value.clone(), false, &mut self.context),
+                None => global.delete_property_or_throw(name.clone(), &mut self.context),
+            };
         }
         self.context.clear_kept_objects();
         outcome

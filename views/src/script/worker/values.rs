@@ -59,7 +59,7 @@ pub fn number(number: f64) -> JsValue {
 fn string(unquoted: &[u8]) -> JsString {
     let text = String::from_utf8_lossy(unquoted);
     if text.contains('\\') {
-        JsString::from(&json::unescape(&text)[..])
+        JsString::from(&json::code_units(&text)[..])
     } else {
         JsString::from(&*text)
     }

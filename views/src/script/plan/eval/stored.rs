@@ -48,7 +48,7 @@ impl<'a> Run<'a, '_> {
         }
         Some(
             self.arena
-                .alloc_str(&String::from_utf16(&json::unescape(text)).ok()?),
+                .alloc_str(&String::from_utf16(&json::code_units(text)).ok()?),
         )
     }
 
