@@ -19,6 +19,8 @@ use crate::options::Options;
 const TICK: Duration = Duration::from_millis(10);
 const START_LIMIT: Duration = Duration::from_mins(2);
 const STOP_LIMIT: Duration = Duration::from_mins(2);
+/// Longer than the second between one look for background work and the next.
+const SETTLE_WINDOW: Duration = Duration::from_millis(1200);
 const SETTLE_LIMIT: Duration = Duration::from_mins(5);
 
 /// A running program, killed when dropped.
@@ -93,17 +95,20 @@ impl Process {
         self.memory_bytes("VmHWM")
     }
 
-    /// Waits for background work to end: for `window` to pass at 2% of a core or less.
-    pub fn settle(&self, window: Duration) -> Result<()> {
+    /// Waits for background work to end.
+    pub fn settle(&self) -> Result<()> {
+        self.settle_when(|| Ok(true))
+    }
+
+    /// Waits until the server is `done`, and has then used 2% of a core or less for a while.
+    pub fn settle_when(&self, done: impl Fn() -> Result<bool>) -> Result<()> {
         let started = Instant::now();
-        let mut before = self.cpu()?;
         while started.elapsed() < SETTLE_LIMIT {
-            sleep(window);
-            let now = self.cpu()?;
-            if now.saturating_sub(before) <= (window / 50).max(TICK) {
+            let (was_done, before) = (done()?, self.cpu()?);
+            sleep(SETTLE_WINDOW);
+            if was_done && self.cpu()?.saturating_sub(before) <= SETTLE_WINDOW / 50 {
                 return Ok(());
             }
-            before = now;
         }
         bail!("the server is still busy {SETTLE_LIMIT:?} after the last request")
     }

@@ -22,17 +22,14 @@ impl Cost {
         }
     }
 
-    /// Adds one round, and the background work after it if there is a window to `settle` in.
+    /// Adds a round, with all the CPU that the server spends until it returns.
     pub fn add_round(
         &mut self,
         server: &Process,
-        pool: &mut Pool,
-        round: Duration,
-        settle: Option<Duration>,
+        round: impl FnOnce() -> Result<Tally>,
     ) -> Result<()> {
         let before = server.cpu()?;
-        self.tally.add(&pool.run_for(round)?);
-        settle.map_or(Ok(()), |window| server.settle(window))?;
+        self.tally.add(&round()?);
         self.cpu += server.cpu()?.saturating_sub(before);
         Ok(())
     }
@@ -43,21 +40,26 @@ impl Cost {
 }
 
 /// Warms each server up, then gives each its rounds in turn.
-///
-/// For writes, `settle` makes each round pay for the work that it leaves behind, and keeps that
-/// work out of the next server's round.
 pub fn alternate<const N: usize>(
     options: &Options,
-    mut contenders: [(&Process, Pool); N],
-    settle: Option<Duration>,
+    contenders: [(&Process, Pool); N],
 ) -> Result<[Cost; N]> {
-    for (server, pool) in &mut contenders {
-        Cost::zero().add_round(server, pool, options.round / 5, settle)?;
+    alternate_with(options, contenders, |_, pool, length| pool.run_for(length))
+}
+
+/// The same, where `round` runs a round, given the contender's position, its pool and the length.
+pub fn alternate_with<const N: usize>(
+    options: &Options,
+    mut contenders: [(&Process, Pool); N],
+    round: impl Fn(usize, &mut Pool, Duration) -> Result<Tally>,
+) -> Result<[Cost; N]> {
+    for (position, (_, pool)) in contenders.iter_mut().enumerate() {
+        round(position, pool, options.round / 5)?;
     }
     let mut costs = std::array::from_fn(|_| Cost::zero());
     for _ in 0..options.rounds {
-        for ((server, pool), cost) in contenders.iter_mut().zip(&mut costs) {
-            cost.add_round(server, pool, options.round, settle)?;
+        for (position, (server, pool)) in contenders.iter_mut().enumerate() {
+            costs[position].add_round(server, || round(position, pool, options.round))?;
         }
     }
     Ok(costs)

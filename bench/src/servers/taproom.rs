@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -22,8 +22,6 @@ use crate::options::Options;
 use crate::process::Process;
 
 pub const MIB: u64 = 1 << 20;
-/// Longer than Taproom puts off its background work after the last write.
-pub const QUIET: Duration = Duration::from_secs(2);
 
 /// The most memory that the server may take: the quota, 100 MB, and 60 bytes a key.
 pub fn memory_budget_bytes(quota_mib: u64, keys: u32) -> u64 {
@@ -107,6 +105,19 @@ impl Taproom {
         Ok(Stats(
             self.client()?.get_json(&format!("/{bucket}/_stats"))?,
         ))
+    }
+
+    /// Waits for background work to end, including the index updates that the server puts off.
+    pub fn settle(&self) -> Result<()> {
+        self.process.settle_when(|| {
+            let buckets = self.client()?.get_json("/pools/default/buckets")?;
+            let mut pending = 0;
+            for bucket in buckets.as_array().context("no list of buckets")? {
+                let name = bucket["name"].as_str().context("a bucket has no name")?;
+                pending += self.stats(name)?.get("pending_index_updates")?;
+            }
+            Ok(pending == 0)
+        })
     }
 
     pub fn design(&self, bucket: &str, name: &str) -> Design {

@@ -37,7 +37,7 @@ fn run(options: &Options) -> Result<Table> {
             let guardrails = json!({"detect_hot_keys": detect});
             client.send_json("PUT", &format!("/{BUCKET}/_guardrails"), &guardrails)?;
             let cost = if detect { &mut on } else { &mut off };
-            cost.add_round(server, &mut pool, round, None)?;
+            cost.add_round(server, || pool.run_for(round))?;
         }
         Ok(())
     };

@@ -11,7 +11,7 @@ use crate::load::binary::Operation;
 use crate::load::{Pool, uniform};
 use crate::options::Options;
 use crate::report::{Table, count, megabytes, percent, percentiles, time, verdict};
-use crate::servers::taproom::{Launch, QUIET, Taproom};
+use crate::servers::taproom::{Launch, Taproom};
 
 pub const SUITE: Suite = Suite {
     name: "growth",
@@ -55,7 +55,7 @@ fn run(options: &Options) -> Result<Table> {
         let load = || taproom.load(BUCKET, Plain::SMALL, loaded..size);
         let load = taproom.process.profiled(options, row, load)?;
         loaded = size;
-        taproom.process.settle(QUIET)?;
+        taproom.settle()?;
         let mut gets = Pool::connect(taproom.kv, 1, binary(Operation::Get, 1), uniform(size))?;
         let gets = gets.run_for(options.round * options.rounds)?;
         let resident = taproom.stats(BUCKET)?.get("resident_items")?;

@@ -11,7 +11,7 @@ use super::{BUCKET, Suite};
 use crate::data::beers::{self, Beers};
 use crate::data::plain::Plain;
 use crate::load::binary::{Binary, Operation};
-use crate::load::compare::{Cost, alternate};
+use crate::load::compare::{Cost, alternate_with};
 use crate::load::rest::{Get, Multiget, Replay};
 use crate::load::{CONNECTIONS, Pool, Workload, redis, uniform};
 use crate::machine::on_core;
@@ -19,7 +19,7 @@ use crate::options::Options;
 use crate::report::chart::{self, Pair};
 use crate::report::{Table, count, percentiles, seconds, verdict};
 use crate::servers::peers::Peer;
-use crate::servers::taproom::{Launch, QUIET, Taproom};
+use crate::servers::taproom::{Launch, Taproom};
 
 pub const SUITE: Suite = Suite {
     name: "hot-path",
@@ -38,6 +38,8 @@ pub const SUITE: Suite = Suite {
 const DOCUMENTS: u32 = 100_000;
 const QUOTA_MIB: u64 = 256;
 const PIPELINE: usize = 100;
+/// Rounds of writes are longer, so that each sees compactions and log rewrites.
+const WRITE_ROUND_FACTOR: u32 = 3;
 
 /// A pinned Taproom whose bucket is wholly resident.
 pub struct Stage<'a> {
@@ -132,13 +134,13 @@ impl<'a> Stage<'a> {
         let launch = Launch {
             core: Some(options.server_core),
             arguments,
-            disk_bytes: 4 << 30,
+            disk_bytes: 6 << 30,
         };
         let taproom = Taproom::start(options, launch)?;
         let documents = options.scaled(DOCUMENTS);
         taproom.create_bucket(BUCKET, QUOTA_MIB, "")?;
         taproom.load(BUCKET, Plain::SMALL, 0..documents)?;
-        taproom.process.settle(QUIET)?;
+        taproom.settle()?;
         Ok(Self {
             options,
             taproom,
@@ -167,11 +169,22 @@ impl<'a> Stage<'a> {
     fn play(&self, row: &str, (peer, ours, theirs): Match) -> Result<[Cost; 2]> {
         let server = &self.taproom.process;
         let contenders = [(server, ours), (&peer.process, theirs)];
-        let settle = (row == "set").then_some(QUIET);
+        let round = |position, pool: &mut Pool, length| {
+            if row != "set" {
+                return pool.run_for(length);
+            }
+            // Writes pay for the work that they leave behind, and keep it out of the next round.
+            let tally = pool.run_for(length * WRITE_ROUND_FACTOR)?;
+            if position == 0 {
+                self.taproom.settle()?
+            } else {
+                peer.process.settle()?
+            }
+            Ok(tally)
+        };
+        let rounds = || alternate_with(self.options, contenders, round);
         server.profiled(self.options, row, || {
-            on_core(self.options.client_core, || {
-                alternate(self.options, contenders, settle)
-            })
+            on_core(self.options.client_core, rounds)
         })
     }
 
@@ -238,7 +251,7 @@ impl<'a> Stage<'a> {
         self.taproom.load("beers", beers, 0..beers.count)?;
         let design = self.taproom.design("beers", "beer");
         design.build(&beers::design())?;
-        self.taproom.process.settle(QUIET)?;
+        self.taproom.settle()?;
         let query = beers.top_ten();
         let path = design.view(&format!("{}&cache_ttl={TTL_S}", query.path));
         self.against_nginx(&path, design.pool(&[query], TTL_S)?)

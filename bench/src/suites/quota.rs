@@ -13,7 +13,7 @@ use crate::load::{Pool, Tally};
 use crate::machine::join;
 use crate::options::Options;
 use crate::report::{Table, count, figure, megabytes};
-use crate::servers::taproom::{Launch, MIB, QUIET, Taproom, memory_budget_bytes};
+use crate::servers::taproom::{Launch, MIB, Taproom, memory_budget_bytes};
 
 pub const SUITE: Suite = Suite {
     name: "quota",
@@ -83,7 +83,7 @@ fn measure(table: &mut Table, options: &Options, taproom: &Taproom, bytes: u32) 
         for version in 1..=OVERWRITES {
             tally.add(&write_all(version)?);
         }
-        taproom.process.settle(QUIET * 2)?;
+        taproom.settle()?;
         Ok(tally)
     })?;
     let folder_bytes = taproom.folder_bytes()?;

@@ -10,7 +10,7 @@ use crate::http::Client;
 use crate::load::Tally;
 use crate::options::Options;
 use crate::report::{Table, figure, megabytes, percent, percentiles, time};
-use crate::servers::taproom::{Launch, QUIET, Taproom};
+use crate::servers::taproom::{Launch, Taproom};
 
 pub const SUITE: Suite = Suite {
     name: "sample",
@@ -63,7 +63,7 @@ fn launch(options: &Options) -> Result<(Taproom, Duration)> {
 fn judge_idle(table: &mut Table, options: &Options) -> Result<()> {
     let (taproom, _) = launch(options)?;
     let server = &taproom.process;
-    server.settle(QUIET)?;
+    taproom.settle()?;
     let (cpu_before, window) = (server.cpu()?, options.round * 10);
     std::thread::sleep(window);
     let share = server
@@ -88,7 +88,7 @@ fn judge_idle(table: &mut Table, options: &Options) -> Result<()> {
 
 fn judge_beer_page(table: &mut Table, options: &Options) -> Result<()> {
     let (taproom, _) = launch(options)?;
-    taproom.process.settle(QUIET)?;
+    taproom.settle()?;
     let mut client = taproom.client()?;
     let rated = client.get_json(&format!("{TOP_RATED}&include_docs=true"))?;
     let beers: Vec<_> = (rated["rows"].as_array().into_iter().flatten())

@@ -5,7 +5,6 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
@@ -33,7 +32,6 @@ const MOST_P99_RATIO: f64 = 3.0;
 /// Small segments and few keys, so that compaction runs within every round.
 const SEGMENT_BYTES: &str = "4194304";
 const OVERWRITTEN_KEYS: u32 = 20_000;
-const SETTLE: Duration = Duration::from_secs(1);
 
 /// What runs behind the gets.
 #[derive(Clone, Copy)]
@@ -164,7 +162,7 @@ fn measure(options: &Options, stage: &Stage, work: Background, first_key: u32) -
         compactions: 0,
     };
     for _ in 0..options.rounds {
-        taproom.process.settle(SETTLE)?;
+        taproom.settle()?;
         outcome.quiet.add(&timed_round(&mut [])?);
 
         let compactions_before = compactions()?;

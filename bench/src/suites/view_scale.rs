@@ -10,7 +10,7 @@ use crate::data::beers::{self, Beers, Query};
 use crate::load::compare::alternate;
 use crate::options::Options;
 use crate::report::{Table, count, figure, megabytes, seconds, time};
-use crate::servers::taproom::{Launch, QUIET, Taproom, memory_budget_bytes};
+use crate::servers::taproom::{Launch, Taproom, memory_budget_bytes};
 
 pub const SUITE: Suite = Suite {
     name: "view-scale",
@@ -78,7 +78,7 @@ impl Built {
         let mut taproom = Taproom::start(options, launch)?;
         taproom.create_bucket(BUCKET, QUOTA_MIB, "")?;
         taproom.load(BUCKET, beers, 0..count)?;
-        taproom.process.settle(QUIET)?;
+        taproom.settle()?;
         // The peak of memory is then the build's, not the load's.
         taproom.restart()?;
         let design = taproom.design(BUCKET, "beer");
@@ -94,7 +94,7 @@ impl Built {
             .process
             .profiled(options, &format!("build-{count}"), rounds)?;
         let peak_rss_bytes = taproom.process.peak_rss_bytes()?;
-        taproom.process.settle(QUIET)?;
+        taproom.settle()?;
         Ok(Self {
             taproom,
             beers,
@@ -150,7 +150,7 @@ fn judge_queries(table: &mut Table, options: &Options, large: &Built) -> Result<
         (server, design.pool(&[beers.reviews_after(skip)], 0)?),
         (server, design.pool(&[beers.strength_of_all()], 0)?),
     ];
-    let costs = server.profiled(options, "million", || alternate(options, contenders, None))?;
+    let costs = server.profiled(options, "million", || alternate(options, contenders))?;
     let [key, skipping, reducing] = costs.map(|cost| cost.cpu_seconds_each());
     table.note("CPU for a `key=` query", &seconds(key));
     for (query, cpu) in [

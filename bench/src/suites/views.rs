@@ -14,7 +14,7 @@ use crate::load::compare::{Cost, alternate};
 use crate::options::Options;
 use crate::report::{Table, count, figure, seconds, time, verdict};
 use crate::servers::couchdb::CouchDb;
-use crate::servers::taproom::{Launch, QUIET, Taproom};
+use crate::servers::taproom::{Launch, Taproom};
 
 pub const SUITE: Suite = Suite {
     name: "views",
@@ -63,7 +63,7 @@ fn run(options: &Options) -> Result<Table> {
     let couchdb = CouchDb::start(options)?;
     let peer = &couchdb.peer;
     couchdb.load(&beers, beers.count)?;
-    taproom.process.settle(QUIET)?;
+    taproom.settle()?;
 
     let mut table = Table::new(&[
         "Work",
@@ -96,7 +96,7 @@ fn run(options: &Options) -> Result<Table> {
     let cpu_before = peer.process.cpu()?;
     let elapsed = couchdb.design().build(&beers::design())?;
     let their_build = Speed::of_build(elapsed, peer.process.cpu()?.saturating_sub(cpu_before));
-    peer.process.settle(QUIET)?;
+    peer.process.settle()?;
 
     let queries = [
         ("key", "`key=`", 50.0, beers.reviews_by_user()),
@@ -131,7 +131,7 @@ fn run(options: &Options) -> Result<Table> {
             (&taproom.process, design.pool(queries, 0)?),
             (&peer.process, theirs),
         ];
-        let rounds = || alternate(options, contenders, None);
+        let rounds = || alternate(options, contenders);
         let [ours, theirs] = taproom.process.profiled(options, row, rounds)?;
         add(
             work,

@@ -38,7 +38,7 @@ pub fn refusal(data: &Path) -> String {
     printed()
 }
 
-/// The folder `log`, `keys` or `views` of the only bucket.
+/// A path, such as `log` or `views`, in the folder of the only bucket.
 pub fn part(data: &Path, name: &str) -> PathBuf {
     let bucket = fs::read_dir(data.join("buckets")).unwrap().next().unwrap();
     bucket.unwrap().path().join(name)

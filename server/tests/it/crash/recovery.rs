@@ -7,13 +7,18 @@ use fastrand::Rng;
 
 use super::folder::{files, find_in_log, part, refusal, rewrite};
 use super::{Contents, assert_holds, assert_same, create_bucket, document, fill, read};
-use crate::support::Server;
+use crate::support::{Server, eventually};
+
+const IN_THE_BODY: isize = 20;
+const IN_THE_HEAD: isize = -50;
 
 /// A bucket of several segments that has seen overwrites and deletes, with its view built.
 fn used_server() -> (Server, Contents) {
     let server = Server::start_with(&["--segment-bytes", "65536"]);
-    create_bucket(&server, 8);
-    let mut contents = fill(&server, "beer", 300, 300);
+    create_bucket(&server, 1);
+    // Enough keys that the index has to be written to the disk.
+    let mut contents = fill(&server, "filler", 1500, 0);
+    contents.extend(fill(&server, "beer", 300, 300));
     contents.extend(fill(&server, "comment", 300, 300));
     contents.extend(fill(&server, "beer", 100, 200));
     for key in (0..300).step_by(30).map(|n| format!("comment:{n}")) {
@@ -22,6 +27,9 @@ fn used_server() -> (Server, Contents) {
     }
     contents.extend(fill(&server, "last", 1, 300));
     assert_holds(&server, &contents);
+    eventually("the key index has files", || {
+        part(server.data_dir(), "keys/sled/db").exists()
+    });
     (server, contents)
 }
 
@@ -123,18 +131,18 @@ fn a_key_index_and_views_from_an_earlier_day_catch_up() {
     assert_recovered(Server::start_in(folder, &[]), contents);
 }
 
-/// Flips a bit in the body of `comment:7`. Gives the segment's name.
-fn damage_a_record(data: &Path) -> String {
+/// Flips a bit at some distance from the text of `comment:7`. Gives the segment's name.
+fn damage_a_record(data: &Path, distance: isize) -> String {
     let (segment, offset) = find_in_log(data, "<comment 7>");
-    rewrite(&segment, |log| log[offset + 20] ^= 1);
+    rewrite(&segment, |log| log[offset.strict_add_signed(distance)] ^= 1);
     segment.file_name().unwrap().to_str().unwrap().to_owned()
 }
 
 #[test]
-fn a_damaged_record_is_reported_with_its_file_and_offset_and_never_served() {
+fn a_damaged_body_is_reported_with_its_file_and_offset_and_never_served() {
     let (server, mut contents) = used_server();
     let folder = server.stop();
-    let segment = damage_a_record(folder.path());
+    let segment = damage_a_record(folder.path(), IN_THE_BODY);
 
     let server = Server::start_in(folder, &[]);
 
@@ -152,10 +160,10 @@ fn a_damaged_record_is_reported_with_its_file_and_offset_and_never_served() {
 }
 
 #[test]
-fn recovery_stops_at_a_damaged_record_until_told_to_skip_it() {
+fn recovery_stops_at_a_damaged_record_head_until_told_to_skip_it() {
     let (server, mut contents) = used_server();
     let folder = server.stop();
-    let segment = damage_a_record(folder.path());
+    let segment = damage_a_record(folder.path(), IN_THE_HEAD);
     fs::remove_dir_all(part(folder.path(), "keys")).unwrap();
 
     let message = refusal(folder.path());
