@@ -7,6 +7,7 @@ mod documents;
 mod export;
 mod limits;
 mod multiget;
+mod openapi;
 mod patch;
 mod serve;
 
