@@ -6,18 +6,16 @@ use hyper::http::uri::Authority;
 use hyper::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::{ApiError, JSON, Need, Reply, Request, Route};
+use super::{ApiError, Need, Reply, Request, Route};
 
 /// The SDKs parse this shape, and choose features by it.
 const COUCHBASE_VERSION: &str = "7.6.0-0000-community";
-const OPENAPI: &str = include_str!("openapi.json");
 
 pub(super) fn routes() -> Vec<Route> {
     const SCOPES: &str = "/pools/default/buckets/{bucket}/scopes";
     const IN_SCOPES: &str = "/pools/default/buckets/{bucket}/scopes/{*path}";
     let mut routes = vec![
         Route::get("/_health", Need::Nothing, health),
-        Route::get("/openapi.json", Need::Login, openapi),
         Route::get("/pools", Need::Login, pools),
         Route::get("/pools/default", Need::Login, default_pool),
         Route::get(SCOPES, Need::Read, scopes),
@@ -34,10 +32,6 @@ pub(super) fn routes() -> Vec<Route> {
 /// Nothing is served before the server is ready, so any answer will do.
 async fn health(_: Request) -> Result<Reply, ApiError> {
     Ok(Reply::json(&json!({"status": "ok"})))
-}
-
-async fn openapi(_: Request) -> Result<Reply, ApiError> {
-    Ok(Reply::bytes(JSON, OPENAPI))
 }
 
 async fn pools(request: Request) -> Result<Reply, ApiError> {

@@ -94,7 +94,11 @@ impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let as_status = |status, code| Self::new(status, code, &error);
         match &error {
-            Error::NotFound | Error::NoBucket(_) => Self::not_found(error),
+            Error::NotFound => Self::not_found(error),
+            // The SDKs look for the first three words.
+            Error::NoBucket(_) => Self::not_found(format!(
+                "non existent bucket: {error}; /pools/default/buckets lists them"
+            )),
             Error::Exists | Error::CasMismatch => {
                 as_status(StatusCode::PRECONDITION_FAILED, "conflict")
             }

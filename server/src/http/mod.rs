@@ -11,6 +11,7 @@ mod cluster;
 mod documents;
 mod error;
 mod guard;
+mod openapi;
 mod output;
 mod query;
 mod reply;
@@ -34,6 +35,7 @@ fn routes() -> Vec<Route> {
         buckets::routes(),
         cluster::routes(),
         documents::routes(),
+        openapi::routes(),
         users::routes(),
         views::routes(),
         crate::console::routes(),

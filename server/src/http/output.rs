@@ -40,7 +40,8 @@ impl Output {
     /// Sends the buffer if it is full, and waits until the client is ready for more.
     pub async fn flush_if_full(&mut self) {
         if self.is_full() {
-            self.flush().await;
+            let chunk = self.take_chunk().await;
+            self.hand_over(chunk).await;
         }
     }
 
@@ -60,13 +61,14 @@ impl Output {
 
     /// Sends the buffer and then `bytes`, which hold their own lease, without copying them.
     pub(super) async fn send_leased(&mut self, bytes: Bytes) {
-        self.flush().await;
+        self.flush_under_lease().await;
         self.hand_over(bytes).await;
     }
 
-    async fn flush(&mut self) {
-        let chunk = self.take_chunk().await;
-        self.hand_over(chunk).await;
+    /// Sends the buffer for a caller that holds a lease already, and so must not queue for another.
+    pub(super) async fn flush_under_lease(&mut self) {
+        let chunk = std::mem::take(&mut self.buffer);
+        self.hand_over(chunk.into()).await;
     }
 
     async fn take_chunk(&mut self) -> Bytes {

@@ -20,8 +20,6 @@ use crate::insight::Stage;
 use crate::net::{FREE_BYTES, Link, Phase};
 use crate::node::{Hosted, Node};
 
-/// The largest body of any request.
-pub const MAX_BODY_BYTES: usize = 64 << 20;
 /// The largest body that is parsed into a tree, which takes many times its size.
 const MAX_PARSED_BYTES: usize = 1 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
@@ -103,18 +101,13 @@ impl Request {
         sent.is_some_and(|sent| sent.trim().eq_ignore_ascii_case(media_type))
     }
 
-    /// Reads a text body of up to [`MAX_BODY_BYTES`], without any byte order mark.
-    pub async fn body(&mut self) -> Result<Bytes, ApiError> {
-        self.text_up_to(MAX_BODY_BYTES).await
-    }
-
     /// Reads and parses a JSON body of up to 1 MiB, whatever its `Content-Type`.
     pub async fn json<T: DeserializeOwned>(&mut self) -> Result<T, ApiError> {
         serde_json::from_slice(&self.text_up_to(MAX_PARSED_BYTES).await?)
             .map_err(|error| ApiError::bad_request(format!("cannot read the body: {error}")))
     }
 
-    /// As [`Request::body`], with a lower limit.
+    /// Reads a text body, without any byte order mark.
     pub async fn text_up_to(&mut self, limit_bytes: usize) -> Result<Bytes, ApiError> {
         self.bytes_up_to(limit_bytes)
             .await
@@ -123,6 +116,15 @@ impl Request {
 
     /// Reads the body exactly as it was sent. It holds in-flight budget until it is dropped.
     pub async fn bytes_up_to(&mut self, limit_bytes: usize) -> Result<Bytes, ApiError> {
+        self.read_body(limit_bytes, |bytes| bytes).await
+    }
+
+    /// Reserves, in one lease, the `memory` that a body of some size will take in all.
+    pub(super) async fn read_body(
+        &mut self,
+        limit_bytes: usize,
+        memory: fn(usize) -> usize,
+    ) -> Result<Bytes, ApiError> {
         self.check_encoding()?;
         let too_large =
             || ApiError::too_large(format!("the body is over the limit of {limit_bytes} bytes"));
@@ -136,11 +138,11 @@ impl Request {
         }
         // A body of unknown length is taken to be small until it shows otherwise.
         let mut reserved_bytes = declared.unwrap_or(FREE_BYTES);
-        let mut lease = self.session.reserve(reserved_bytes).await?;
+        let mut lease = self.session.reserve(memory(reserved_bytes)).await?;
         let mut body = Vec::new();
         while let Some(part) = self.next_part().await? {
             if Some(part.len()) == declared {
-                self.mark(Stage::Receive);
+                self.session.note_body_read();
                 return Ok(lease.attach(part));
             }
             if body.len() + part.len() > limit_bytes {
@@ -148,14 +150,15 @@ impl Request {
             }
             if body.len() + part.len() > reserved_bytes {
                 reserved_bytes = limit_bytes;
-                lease = self.session.reserve(reserved_bytes).await?;
+                drop(lease);
+                lease = self.session.reserve(memory(reserved_bytes)).await?;
             }
             if body.is_empty() {
                 body.reserve_exact(declared.unwrap_or_default());
             }
             body.extend_from_slice(&part);
         }
-        self.mark(Stage::Receive);
+        self.session.note_body_read();
         Ok(lease.attach(body.into()))
     }
 

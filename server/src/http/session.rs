@@ -1,10 +1,11 @@
 //! One HTTP connection, and the steps that every request on it takes.
 
 use std::convert::Infallible;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::header::CONNECTION;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
@@ -35,6 +36,8 @@ pub(super) struct Session {
     pub(super) link: Link,
     /// Times the request under way. HTTP/1.1 has one at a time.
     timer: Mutex<Timer>,
+    /// Whether the request under way has a body that has not been read to its end.
+    has_unread_body: AtomicBool,
 }
 
 /// Speaks HTTP/1.1 on a connection until either side closes it.
@@ -44,6 +47,7 @@ pub async fn serve(node: Arc<Node>, connection: Connection) {
         node,
         link,
         timer: Mutex::new(Timer::start()),
+        has_unread_body: AtomicBool::new(false),
     });
     let service = tower::service_fn(move |request| session.clone().answer(request));
     let served = http1::Builder::new()
@@ -84,6 +88,11 @@ impl Session {
         self.timer.lock().mark(stage);
     }
 
+    pub(super) fn note_body_read(&self) {
+        self.has_unread_body.store(false, Relaxed);
+        self.mark(Stage::Receive);
+    }
+
     /// How long a request may wait to start.
     pub(super) fn deadline(&self) -> Duration {
         self.node.config.deadline
@@ -112,6 +121,8 @@ impl Session {
         request: hyper::Request<Incoming>,
     ) -> Result<hyper::Response<Outgoing>, Infallible> {
         self.link.enter(Phase::Working);
+        self.has_unread_body
+            .store(!request.body().is_end_stream(), Relaxed);
         let is_management = request.uri().path().starts_with("/pools/");
         let mut reply = match self.dispatch(request).await {
             Ok(reply) => reply,
@@ -127,7 +138,8 @@ impl Session {
                 .into_reply()
             }
         };
-        if self.link.is_draining() {
+        // hyper may close on an unread body anyway, and the client must know not to send more.
+        if self.has_unread_body.load(Relaxed) || self.link.is_draining() {
             reply = reply.with_header(CONNECTION, "close");
         }
         Ok(reply.into_response(self))

@@ -19,9 +19,11 @@ const MEDIUM_BYTES: usize = 1 << 20;
 /// Permits are counted in KiB, because a semaphore hands out at most `u32::MAX` at once.
 const PERMIT_BYTES: usize = 1 << 10;
 
+const MEDIUM: usize = 0;
+const LARGE: usize = 1;
+
 pub(super) struct Budget {
-    medium: Lane,
-    large: Lane,
+    lanes: [Lane; 2],
     waiters: AtomicUsize,
 }
 
@@ -30,10 +32,20 @@ struct Lane {
     permits: usize,
 }
 
+/// The permits that one connection holds in each lane.
+#[derive(Default)]
+pub(super) struct Holdings([AtomicUsize; 2]);
+
 /// A share of the in-flight budget, given back on drop. The default one is empty.
 #[derive(Default)]
 #[must_use = "the memory is reserved only while the lease is held"]
-pub struct Lease(Option<(OwnedSemaphorePermit, Link)>);
+pub struct Lease(Option<Share>);
+
+struct Share {
+    permits: OwnedSemaphorePermit,
+    lane: usize,
+    link: Link,
+}
 
 impl Lane {
     fn new(bytes: usize) -> Self {
@@ -45,31 +57,37 @@ impl Lane {
     }
 }
 
+impl Holdings {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.iter().all(|permits| permits.load(Relaxed) == 0)
+    }
+}
+
 impl Budget {
     pub(super) fn new(bytes: usize) -> Self {
         Self {
-            medium: Lane::new(bytes / 4),
-            large: Lane::new(bytes - bytes / 4),
+            lanes: [Lane::new(bytes / 4), Lane::new(bytes - bytes / 4)],
             waiters: AtomicUsize::new(0),
         }
     }
 
     pub(super) fn reserved_bytes(&self) -> usize {
         let taken = |lane: &Lane| lane.permits - lane.free.available_permits();
-        (taken(&self.medium) + taken(&self.large)) * PERMIT_BYTES
+        self.lanes.iter().map(taken).sum::<usize>() * PERMIT_BYTES
     }
 
     pub(super) fn has_waiters(&self) -> bool {
         self.waiters.load(Relaxed) > 0
     }
 
+    #[inline]
     pub(super) fn try_reserve(&self, link: &Link, bytes: usize) -> Option<Lease> {
         if bytes <= FREE_BYTES {
             return Some(Lease::default());
         }
-        let (lane, permits) = self.lane(bytes);
-        let permit = lane.try_acquire_many_owned(permits).ok()?;
-        Some(Lease::new(permit, link))
+        let (lane, count) = self.demand(link, bytes);
+        let permits = self.lanes[lane].free.clone().try_acquire_many_owned(count);
+        Some(Lease::new(permits.ok()?, lane, link))
     }
 
     pub(super) async fn reserve(&self, link: &Link, bytes: usize) -> Lease {
@@ -85,27 +103,32 @@ impl Budget {
         }
         self.waiters.fetch_add(1, Relaxed);
         let _waiting = Waiting(&self.waiters);
-        let (lane, permits) = self.lane(bytes);
-        let permit = lane.acquire_many_owned(permits).await;
-        Lease::new(permit.expect("lanes are never closed"), link)
+        let (lane, count) = self.demand(link, bytes);
+        let permits = self.lanes[lane]
+            .free
+            .clone()
+            .acquire_many_owned(count)
+            .await;
+        Lease::new(permits.expect("lanes are never closed"), lane, link)
     }
 
-    /// A transfer larger than its lane takes all of it, and so runs alone rather than never.
-    fn lane(&self, bytes: usize) -> (Arc<Semaphore>, u32) {
-        let lane = if bytes <= MEDIUM_BYTES {
-            &self.medium
-        } else {
-            &self.large
-        };
-        let permits = bytes.div_ceil(PERMIT_BYTES).min(lane.permits);
-        (lane.free.clone(), permits as u32)
+    /// A lane, and how many of its permits to take. A connection that needs more than the lane has
+    /// takes the rest of it, and so runs alone rather than waiting for itself.
+    fn demand(&self, link: &Link, bytes: usize) -> (usize, u32) {
+        let lane = if bytes <= MEDIUM_BYTES { MEDIUM } else { LARGE };
+        let rest = self.lanes[lane].permits - link.holdings().0[lane].load(Relaxed);
+        (lane, bytes.div_ceil(PERMIT_BYTES).min(rest) as u32)
     }
 }
 
 impl Lease {
-    fn new(permit: OwnedSemaphorePermit, link: &Link) -> Self {
-        link.leases().fetch_add(1, Relaxed);
-        Self(Some((permit, link.clone())))
+    fn new(permits: OwnedSemaphorePermit, lane: usize, link: &Link) -> Self {
+        link.holdings().0[lane].fetch_add(permits.num_permits(), Relaxed);
+        Self(Some(Share {
+            permits,
+            lane,
+            link: link.clone(),
+        }))
     }
 
     /// Ties the lease to `bytes`: it lasts until they, and every slice of them, are dropped.
@@ -130,10 +153,8 @@ impl Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for Share {
     fn drop(&mut self) {
-        if let Some((_, link)) = &self.0 {
-            link.leases().fetch_sub(1, Relaxed);
-        }
+        self.link.holdings().0[self.lane].fetch_sub(self.permits.num_permits(), Relaxed);
     }
 }

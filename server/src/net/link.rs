@@ -4,12 +4,12 @@
 //! do: a request costs no locked instruction here.
 
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Duration;
 
-use super::budget::{Budget, Lease};
+use super::budget::{Budget, Holdings, Lease};
 
 /// What a connection is doing, which decides how long it may take.
 ///
@@ -51,7 +51,7 @@ struct State {
     moved_bytes: AtomicU64,
     write_blocked: AtomicBool,
     draining: AtomicBool,
-    leases: AtomicUsize,
+    holdings: Holdings,
     task: OnceLock<Waker>,
 }
 
@@ -65,7 +65,7 @@ impl Link {
             moved_bytes: AtomicU64::new(0),
             write_blocked: AtomicBool::new(false),
             draining: AtomicBool::new(false),
-            leases: AtomicUsize::new(0),
+            holdings: Holdings::default(),
             task: OnceLock::new(),
         }))
     }
@@ -99,7 +99,8 @@ impl Link {
 
     /// Reserves `bytes` of the in-flight budget. Slow clients that hold it are closed meanwhile.
     ///
-    /// Put a timeout on the wait if this connection holds another lease that only it can release.
+    /// Connections that wait while they hold leases can wait for each other, so those should use
+    /// [`Link::reserve_within`].
     pub async fn reserve(&self, bytes: usize) -> Lease {
         self.0.budget.reserve(self, bytes).await
     }
@@ -140,8 +141,8 @@ impl Link {
         self.0.write_blocked.store(blocked, Relaxed);
     }
 
-    pub(super) fn leases(&self) -> &AtomicUsize {
-        &self.0.leases
+    pub(super) fn holdings(&self) -> &Holdings {
+        &self.0.holdings
     }
 
     pub(super) fn set_task(&self, task: &Waker) {

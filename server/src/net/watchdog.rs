@@ -147,7 +147,7 @@ impl Watched {
         if awaits_client {
             // The time spent sending a reply is not idle time.
             self.turn.since = now;
-            if contended && behind >= PACE_WINDOW && link.leases().load(Relaxed) > 0 {
+            if contended && behind >= PACE_WINDOW && !link.holdings().is_empty() {
                 return Some("held memory that others were waiting for");
             }
             return (stalled >= limits.stall_timeout).then_some("stalled");

@@ -11,6 +11,7 @@ use taproom_store::Options;
 use taproom_views::ScriptConfig;
 
 use crate::access::DEFAULT_ADMINISTRATOR;
+use crate::cli::connection::read_password;
 use crate::net::Limits;
 
 /// The longest that any timeout can be set to: a year.
@@ -158,20 +159,10 @@ pub enum Sample {
 
 impl Args {
     pub fn password(&self) -> Result<Option<String>> {
-        let Some(path) = &self.password_file else {
-            return Ok(self.password.clone());
-        };
-        let bytes =
-            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        anyhow::ensure!(!is_malformed, "{} is not UTF-8 text", path.display());
-        let password = text
-            .split(['\r', '\n'])
-            .next()
-            .filter(|line| !line.is_empty());
-        let password =
-            password.with_context(|| format!("the first line of {} is empty", path.display()))?;
-        Ok(Some(password.to_owned()))
+        match &self.password_file {
+            Some(path) => read_password(path).map(Some),
+            None => Ok(self.password.clone()),
+        }
     }
 
     pub fn limits(&self) -> Limits {

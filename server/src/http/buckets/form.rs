@@ -12,7 +12,14 @@ const MAX_FORM_BYTES: usize = 64 << 10;
 /// The note that keeps the level as it was named, since several mean the same on one node.
 const LEVEL_NOTE: &str = "durabilityMinLevel";
 const SETTINGS: [&str; 8] = [
-    "name", "ramQuota", "ramQuotaMB", "maxTTL", "flushEnabled", "durabilityMinLevel", "hotTypes", "typeField",
+    "name",
+    "ramQuota",
+    "ramQuotaMB",
+    "maxTTL",
+    "flushEnabled",
+    "durabilityMinLevel",
+    "hotTypes",
+    "typeField",
 ];
 /// How many ignored fields a warning names.
 const MAX_WARNINGS: usize = 16;
@@ -41,7 +48,10 @@ pub fn as_form(settings: &Settings) -> Map<String, Value> {
         ("flushEnabled", json!(settings.flush_enabled)),
         ("durabilityMinLevel", json!(level)),
     ];
-    fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    fields
+        .into_iter()
+        .map(|(name, value)| (name.to_owned(), value))
+        .collect()
 }
 
 /// The fields of a request to create or edit a bucket, all as text.
@@ -58,7 +68,9 @@ impl Form {
         let object: Map<String, Value> = serde_json::from_slice(body)
             .map_err(|error| ApiError::bad_request(format!("cannot read the settings: {error}")))?;
         let given = object.into_iter().filter(|(_, value)| !value.is_null());
-        Ok(Self(given.map(|(name, value)| (name, as_text(value))).collect()))
+        Ok(Self(
+            given.map(|(name, value)| (name, as_text(value))).collect(),
+        ))
     }
 
     pub(super) fn name(&self) -> Result<&str, ApiError> {
@@ -89,13 +101,23 @@ impl Form {
             Some((durability_named(level)?, level))
         })? {
             // SDKs read the level back, and know only Couchbase's names.
-            let level = if level == "persist" { "persistToMajority" } else { level };
+            let level = if level == "persist" {
+                "persistToMajority"
+            } else {
+                level
+            };
             settings.min_durability = durability;
-            settings.notes.insert(LEVEL_NOTE.to_owned(), level.to_owned());
+            settings
+                .notes
+                .insert(LEVEL_NOTE.to_owned(), level.to_owned());
         }
         if let Some(types) = self.get("hotTypes") {
             settings.hot_types.clear();
-            for name in types.split(',').map(str::trim).filter(|name| !name.is_empty()) {
+            for name in types
+                .split(',')
+                .map(str::trim)
+                .filter(|name| !name.is_empty())
+            {
                 if !settings.hot_types.iter().any(|known| known == name) {
                     settings.hot_types.push(name.to_owned());
                 }
@@ -111,13 +133,20 @@ impl Form {
     /// an error, but a header names it.
     pub(super) fn acknowledge(&self, status: StatusCode) -> Reply {
         let names = self.0.iter().map(|(name, _)| name);
-        let ignored = names.filter(|name| !SETTINGS.contains(&name.as_str())).take(MAX_WARNINGS);
-        let ignored: Vec<_> = ignored.map(|name| format!("{name:.50}").escape_default().to_string()).collect();
+        let ignored = names
+            .filter(|name| !SETTINGS.contains(&name.as_str()))
+            .take(MAX_WARNINGS);
+        let ignored: Vec<_> = ignored
+            .map(|name| format!("{name:.50}").escape_default().to_string())
+            .collect();
         let reply = Reply::empty(status);
         if ignored.is_empty() {
             return reply;
         }
-        reply.with_header("x-warning", format!("ignored settings: {}", ignored.join(", ")))
+        reply.with_header(
+            "x-warning",
+            format!("ignored settings: {}", ignored.join(", ")),
+        )
     }
 
     fn get(&self, field: &str) -> Option<&str> {
@@ -125,9 +154,19 @@ impl Form {
         found.map(|(_, value)| value.as_str())
     }
 
-    fn parse<'a, T>(&'a self, field: &'static str, expected: &str, parse: impl Fn(&'a str) -> Option<T>) -> Result<Option<T>, ApiError> {
-        let refuse = |text| ApiError::bad_request(format!("{field} must be {expected}, but is {text:?}")).blaming(field);
-        self.get(field).map(|text| parse(text.trim()).ok_or_else(|| refuse(text))).transpose()
+    fn parse<'a, T>(
+        &'a self,
+        field: &'static str,
+        expected: &str,
+        parse: impl Fn(&'a str) -> Option<T>,
+    ) -> Result<Option<T>, ApiError> {
+        let refuse = |text| {
+            ApiError::bad_request(format!("{field} must be {expected}, but is {text:?}"))
+                .blaming(field)
+        };
+        self.get(field)
+            .map(|text| parse(text.trim()).ok_or_else(|| refuse(text)))
+            .transpose()
     }
 }
 

@@ -28,8 +28,16 @@ pub(super) fn routes() -> Vec<Route> {
         Route::get(BUCKET, Need::Read, get),
         Route::post(BUCKET, Need::Admin, edit),
         Route::delete(BUCKET, Need::Admin, remove),
-        Route::post("/pools/default/buckets/{bucket}/controller/doFlush", Need::Admin, flush),
-        Route::get("/pools/default/buckets/{bucket}/ddocs", Need::Read, design_documents),
+        Route::post(
+            "/pools/default/buckets/{bucket}/controller/doFlush",
+            Need::Admin,
+            flush,
+        ),
+        Route::get(
+            "/pools/default/buckets/{bucket}/ddocs",
+            Need::Read,
+            design_documents,
+        ),
         Route::get("/{bucket}/_stats", Need::Read, stats),
     ]
 }
@@ -73,8 +81,8 @@ async fn remove(request: Request) -> Result<Reply, ApiError> {
 async fn flush(request: Request) -> Result<Reply, ApiError> {
     let bucket = request.bucket()?;
     if !bucket.store.settings().flush_enabled {
-        // The SDKs look for the first three words.
-        let reason = "Flush is disabled for this bucket; set flushEnabled=1 on it first";
+        // The SDKs look for the words before the semicolon.
+        let reason = "Flush is disabled for the bucket; set flushEnabled=1 on it first";
         return Err(ApiError::bad_request(reason));
     }
     request.node().flush_bucket(bucket.clone()).await?;
@@ -95,9 +103,17 @@ async fn design_documents(request: Request) -> Result<Reply, ApiError> {
     Ok(Reply::bytes(super::JSON, format!(r#"{{"rows":[{rows}]}}"#)))
 }
 
-async fn describe_all(request: &Request, buckets: Vec<Arc<Hosted>>) -> Result<Vec<Value>, ApiError> {
+async fn describe_all(
+    request: &Request,
+    buckets: Vec<Arc<Hosted>>,
+) -> Result<Vec<Value>, ApiError> {
     let node = cluster::this_node(request);
-    let describe_all = move || buckets.iter().map(|bucket| describe(bucket, &node)).collect();
+    let describe_all = move || {
+        buckets
+            .iter()
+            .map(|bucket| describe(bucket, &node))
+            .collect()
+    };
     Ok(spawn_blocking(describe_all).await?)
 }
 

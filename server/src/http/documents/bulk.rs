@@ -7,9 +7,11 @@ use taproom_store::{Action, Durability, Error, Expiry, Put, Write, Written, json
 
 use super::keys::key_text;
 use super::{durability, export, scanning};
+use crate::http::request::without_byte_order_mark;
 use crate::http::{ApiError, Reply, Request};
 use crate::insight::Stage;
 
+const MAX_BODY_BYTES: usize = 64 << 20;
 /// Bounds the memory that tracking each line takes, and the length of `errors`.
 const MAX_LINES: usize = 100_000;
 /// About what a line takes beside its text, as a queued write and as its result.
@@ -32,13 +34,12 @@ struct LineError {
 pub(super) async fn write(mut request: Request) -> Result<Reply, ApiError> {
     request.bucket()?;
     let durability = durability(request.query().allow_only(&["durability"])?)?;
-    let body = request.body().await?;
+    let body = without_byte_order_mark(request.read_body(MAX_BODY_BYTES, memory).await?);
     let lines = scanning(body.len(), || lines(&body).take(MAX_LINES + 1).count());
     if lines > MAX_LINES {
         let reason = format!("the body has over {MAX_LINES} lines; send it in several requests");
         return Err(ApiError::too_large(reason));
     }
-    let _tracking = request.session.reserve(lines * BYTES_PER_LINE).await?;
 
     let mut summary = Summary::default();
     let (places, writes) = scanning(body.len(), || read(&body, durability, &mut summary));
@@ -66,6 +67,12 @@ pub(super) async fn write(mut request: Request) -> Result<Reply, ApiError> {
         summary.errors.sort_by_key(|error| error.line);
         Reply::json(&summary)
     }))
+}
+
+/// What a body takes while it is written, if its lines are short.
+fn memory(body_bytes: usize) -> usize {
+    const SHORT_LINE_BYTES: usize = 32;
+    body_bytes + (body_bytes / SHORT_LINE_BYTES).min(MAX_LINES) * BYTES_PER_LINE
 }
 
 /// The lines that are not blank, each with its number.

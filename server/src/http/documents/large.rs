@@ -71,7 +71,7 @@ pub(super) async fn close_row(out: &mut Output, Document { meta, body }: Documen
         out.buffer.push(b'"');
         for part in body.chunks(CHUNK_BYTES / 4 * 3) {
             row::base64(&mut out.buffer, part);
-            out.flush_if_full().await;
+            out.flush_under_lease().await;
         }
         out.buffer.push(b'"');
     }

@@ -256,11 +256,12 @@ impl Rows {
         Ok(found)
     }
 
+    /// Keeps the lease near `bytes`, changing it seldom.
     async fn hold(&mut self, bytes: usize) -> Result<(), ApiError> {
-        if bytes > self.held_bytes {
+        if bytes > self.held_bytes || self.held_bytes > FREE_BYTES.max(8 * bytes) {
             // Given up first, since requests that wait while they hold could wait for each other.
             self.held = Lease::default();
-            self.held_bytes = 2 * bytes;
+            self.held_bytes = FREE_BYTES.max(2 * bytes);
             let patience = self.out.patience(&self.session);
             self.held = self
                 .session

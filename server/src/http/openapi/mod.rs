@@ -94,7 +94,10 @@ impl Operation {
         let in_path = path.split(['{', '}']).skip(1).step_by(2).map(|name| {
             json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}})
         });
-        let others = self.parameters.iter().map(|name| reference("parameters", name));
+        let others = self
+            .parameters
+            .iter()
+            .map(|name| reference("parameters", name));
         let mut operation = json!({
             "operationId": self.id,
             "summary": self.summary,
@@ -114,7 +117,9 @@ impl Operation {
     fn responses(&self) -> Map<String, Value> {
         let mut responses = Map::new();
         for (&status, content) in &self.replies {
-            let meaning = StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
+            let meaning = StatusCode::from_u16(status)
+                .ok()
+                .and_then(|status| status.canonical_reason());
             let mut response = json!({"description": meaning});
             for name in &self.headers {
                 response["headers"][name] = reference("headers", name);
@@ -134,7 +139,10 @@ impl Content {
         let schema = |name| json!({"schema": reference("schemas", name)});
         match self {
             Self::Json(name) => json!({"application/json": schema(name)}),
-            Self::ByMediaType(names) => names.iter().map(|(media_type, name)| (media_type, schema(name))).collect(),
+            Self::ByMediaType(names) => names
+                .iter()
+                .map(|(media_type, name)| (media_type, schema(name)))
+                .collect(),
         }
     }
 }
@@ -150,7 +158,10 @@ mod tests {
         let routed: BTreeSet<_> = crate::http::routes().iter().map(name).collect();
         let described: BTreeSet<_> = operations().into_keys().collect();
         let unmatched: Vec<_> = routed.symmetric_difference(&described).collect();
-        assert!(unmatched.is_empty(), "operations.json and the routes differ in {unmatched:?}");
+        assert!(
+            unmatched.is_empty(),
+            "operations.json and the routes differ in {unmatched:?}"
+        );
     }
 
     #[test]

@@ -151,12 +151,16 @@ fn flushing_needs_the_setting_and_dropping_frees_the_name() {
     refused(
         form(&server, "/b/controller/doFlush", ""),
         400,
-        "Flush is disabled",
+        "Flush is disabled for the bucket",
     );
     server.get("/b/docs/k").expect(200);
 
     server.delete(&format!("{BUCKETS}/b")).expect(200);
-    server.delete(&format!("{BUCKETS}/b")).expect(404);
+    refused(
+        server.delete(&format!("{BUCKETS}/b")),
+        404,
+        "non existent bucket",
+    );
     refused(server.get("/b/docs/k"), 404, "no bucket");
     server.create_bucket("b");
     refused(server.restart().get("/b/docs/k"), 404, "no document");

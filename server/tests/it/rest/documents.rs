@@ -220,6 +220,20 @@ fn one_connection_takes_pipelined_and_chunked_requests() {
 }
 
 #[test]
+fn a_refusal_that_leaves_the_body_unread_says_that_the_connection_ends() {
+    let server = Server::with_bucket("b");
+    assert_eq!(
+        server.put("/c/docs/k", &json!(1)).header("connection"),
+        Some("close")
+    );
+    assert_eq!(
+        server.put("/b/docs/k", &json!(1)).header("connection"),
+        None
+    );
+    assert_eq!(server.get("/c/docs/k").header("connection"), None);
+}
+
+#[test]
 fn an_upload_that_is_cut_short_writes_nothing() {
     let server = Server::with_bucket("b");
     let stream = server

@@ -17,22 +17,46 @@ const CALLS: &[(&str, &str, &str)] = &[
     ("editGuardrails", "", SENSITIVE),
     ("putDocument", "ttl=500&flags=1", BEER),
     ("patchDocument", "durability=persist", "[]"),
-    ("bulkWrite", "", "{\"id\":\"text\",\"base64\":\"eA==\"}\n{\"id\":\"a\",\"doc\":{\"type\":\"beer\",\"tags\":[]}}\n{\"id\":\"z\",\"doc\":{}}\n!"),
-    ("multiget", "", r#"{"keys":["k"],"follow":[{"path":"tags"}]}"#),
+    (
+        "bulkWrite",
+        "",
+        "{\"id\":\"text\",\"base64\":\"eA==\"}\n{\"id\":\"a\",\"doc\":{\"type\":\"beer\",\"tags\":[]}}\n{\"id\":\"z\",\"doc\":{}}\n!",
+    ),
+    (
+        "multiget",
+        "",
+        r#"{"keys":["k"],"follow":[{"path":"tags"}]}"#,
+    ),
     ("multigetByQuery", "keys=[1]", ""),
     ("listDocuments", "limit=2&include_docs=true", ""),
     ("putDesignDocument", "", DESIGN),
-    ("queryView", "reduce=false&include_docs=true&page_bytes=1&cache_ttl=9", ""),
+    (
+        "queryView",
+        "reduce=false&include_docs=true&page_bytes=1&cache_ttl=9",
+        "",
+    ),
     ("queryViewByKeys", "group=true", r#"{"keys":["beer"]}"#),
-    ("tryView", "", r#"{"map":"function (doc) { emit(doc.tags.length); }","reduce":"_count"}"#),
+    (
+        "tryView",
+        "",
+        r#"{"map":"function (doc) { emit(doc.tags.length); }","reduce":"_count"}"#,
+    ),
     ("putUser", "", r#"{"password":"p","buckets":{"b":"read"}}"#),
     ("allowKey", "ttl=500", ""),
     ("installSample", "", r#"["beer-sample"]"#),
 ];
 /// These undo what the others need, so they come last.
 const LAST_CALLS: [&str; 10] = [
-    "blockKey", "listBlocked", "unblockKey", "disallowKey", "deleteDocument", "deleteDesignDocument",
-    "deleteUser", "flushBucket", "dropBucket", "listBuckets",
+    "blockKey",
+    "listBlocked",
+    "unblockKey",
+    "disallowKey",
+    "deleteDocument",
+    "deleteDesignDocument",
+    "deleteUser",
+    "flushBucket",
+    "dropBucket",
+    "listBuckets",
 ];
 
 struct Operation<'a> {
@@ -45,13 +69,24 @@ fn operations(document: &Value) -> Vec<Operation<'_>> {
     let mut operations = Vec::new();
     for (template, methods) in document["paths"].as_object().unwrap() {
         let values = [("{bucket}", "b"), ("{view}", "v"), ("{file}", "index.html")];
-        let path = values.iter().fold(template.clone(), |path, (name, value)| path.replace(name, value));
-        let path: Vec<_> = path.split('/').map(|part| if part.starts_with('{') { "k" } else { part }).collect();
-        operations.extend(methods.as_object().unwrap().iter().map(|(method, described)| Operation {
-            method: method.to_uppercase(),
-            path: path.join("/"),
-            described,
-        }));
+        let path = values.iter().fold(template.clone(), |path, (name, value)| {
+            path.replace(name, value)
+        });
+        let path: Vec<_> = path
+            .split('/')
+            .map(|part| if part.starts_with('{') { "k" } else { part })
+            .collect();
+        operations.extend(
+            methods
+                .as_object()
+                .unwrap()
+                .iter()
+                .map(|(method, described)| Operation {
+                    method: method.to_uppercase(),
+                    path: path.join("/"),
+                    described,
+                }),
+        );
     }
     operations
 }
@@ -61,46 +96,88 @@ fn every_operation_replies_as_described() {
     let server = Server::start();
     let document = server.get("/openapi.json").expect(200).json();
     let operations = operations(&document);
-    let ids = operations.iter().map(|operation| operation.described["operationId"].as_str().unwrap());
+    let ids = operations
+        .iter()
+        .map(|operation| operation.described["operationId"].as_str().unwrap());
     assert_eq!(ids.clone().collect::<BTreeSet<_>>().len(), operations.len());
     let plain = ids.filter(|id| !LAST_CALLS.contains(id) && CALLS.iter().all(|call| call.0 != *id));
 
-    for (id, query, body) in CALLS.iter().copied().chain(plain.chain(LAST_CALLS).map(|id| (id, "", ""))) {
-        let operation = operations.iter().find(|operation| operation.described["operationId"] == id);
+    for (id, query, body) in CALLS
+        .iter()
+        .copied()
+        .chain(plain.chain(LAST_CALLS).map(|id| (id, "", "")))
+    {
+        let operation = operations
+            .iter()
+            .find(|operation| operation.described["operationId"] == id);
         call(&server, &document, operation.unwrap(), query, body);
     }
     let error = server.get("/pools/default/buckets/b").expect(404).json();
-    check(&document, &document["components"]["schemas"]["Error"], &error, "an error");
+    check(
+        &document,
+        &document["components"]["schemas"]["Error"],
+        &error,
+        "an error",
+    );
 }
 
 fn call(server: &Server, document: &Value, operation: &Operation, query: &str, body: &str) {
-    let Operation { method, path, described } = operation;
+    let Operation {
+        method,
+        path,
+        described,
+    } = operation;
     let at = format!("{method} {path}");
     let parameters = described["parameters"].as_array().unwrap();
     for (name, _) in form_urlencoded::parse(query.as_bytes()) {
         let is_it = |parameter| resolve(document, parameter)["name"] == *name;
         assert!(parameters.iter().any(is_it), "{at} has no parameter {name}");
     }
-    let accepted = described["requestBody"]["content"].as_object().and_then(|types| types.iter().next());
+    let accepted = described["requestBody"]["content"]
+        .as_object()
+        .and_then(|types| types.iter().next());
     assert_eq!(accepted.is_some(), !body.is_empty(), "{at}");
     if let (Some((_, content)), Ok(body)) = (accepted, serde_json::from_str(body)) {
         check(document, &content["schema"], &body, &at);
     }
 
-    let headers = Vec::from_iter(accepted.map(|(media_type, _)| ("content-type", media_type.as_str())));
+    let headers =
+        Vec::from_iter(accepted.map(|(media_type, _)| ("content-type", media_type.as_str())));
     let reply = server.request(method, &format!("{path}?{query}"), &headers, body);
     let response = &described["responses"][reply.status.to_string()];
-    assert!(response.is_object(), "{at} gave {}: {}", reply.status, reply.text());
-    for name in document["components"]["headers"].as_object().unwrap().keys() {
+    assert!(
+        response.is_object(),
+        "{at} gave {}: {}",
+        reply.status,
+        reply.text()
+    );
+    for name in document["components"]["headers"]
+        .as_object()
+        .unwrap()
+        .keys()
+    {
         let is_described = response["headers"][name].is_object();
-        assert!(is_described || reply.header(name).is_none(), "{at} sent {name}");
+        assert!(
+            is_described || reply.header(name).is_none(),
+            "{at} sent {name}"
+        );
     }
-    let Some(media_type) = reply.header("content-type").and_then(|sent| sent.split(';').next()) else {
-        return assert!(response["content"].is_null() && reply.body.is_empty(), "{at}");
+    let Some(media_type) = reply
+        .header("content-type")
+        .and_then(|sent| sent.split(';').next())
+    else {
+        return assert!(
+            response["content"].is_null() && reply.body.is_empty(),
+            "{at}"
+        );
     };
     let schema = &response["content"][media_type]["schema"];
     assert!(schema.is_object(), "{at} sent {media_type}");
-    let value = if media_type == "application/json" { reply.json() } else { json!(reply.text()) };
+    let value = if media_type == "application/json" {
+        reply.json()
+    } else {
+        json!(reply.text())
+    };
     check(document, schema, &value, &at);
 }
 
@@ -109,24 +186,47 @@ fn every_operation_needs_the_right_described() {
     const NEEDS: [&str; 5] = ["nothing", "login", "read", "write", "admin"];
     let server = Server::start_with(&["--password", "secret"]);
     let mut callers = vec![Client::new(server.http_address())];
-    for (name, buckets) in [("none", json!({})), ("reader", json!({"b": "read"})), ("writer", json!({"b": "write"}))] {
-        server.put(&format!("/_users/{name}"), &json!({"password": "p", "buckets": buckets})).expect(200);
+    for (name, buckets) in [
+        ("none", json!({})),
+        ("reader", json!({"b": "read"})),
+        ("writer", json!({"b": "write"})),
+    ] {
+        server
+            .put(
+                &format!("/_users/{name}"),
+                &json!({"password": "p", "buckets": buckets}),
+            )
+            .expect(200);
         callers.push(server.as_user(name, "p"));
     }
     let document = server.get("/openapi.json").json();
-    for Operation { method, path, described } in operations(&document) {
-        let needed = NEEDS.iter().position(|need| described["x-needs"] == *need).unwrap();
+    for Operation {
+        method,
+        path,
+        described,
+    } in operations(&document)
+    {
+        let needed = NEEDS
+            .iter()
+            .position(|need| described["x-needs"] == *need)
+            .unwrap();
         assert!(needed > 0 || path == "/_health");
         for (held, caller) in callers.iter().enumerate() {
             let status = caller.request(&method, &path, &[], "").status;
             let refusal = (held < needed).then_some(if held == 0 { 401 } else { 403 });
-            assert_eq!(Some(status).filter(|status| [401, 403].contains(status)), refusal, "{method} {path}");
+            assert_eq!(
+                Some(status).filter(|status| [401, 403].contains(status)),
+                refusal,
+                "{method} {path}"
+            );
         }
     }
 }
 
 fn resolve<'a>(document: &'a Value, value: &'a Value) -> &'a Value {
-    value["$ref"].as_str().map_or(value, |target| document.pointer(&target[1..]).unwrap())
+    value["$ref"]
+        .as_str()
+        .map_or(value, |target| document.pointer(&target[1..]).unwrap())
 }
 
 /// Stricter than JSON Schema: a member that is not described fails too.
@@ -135,8 +235,15 @@ fn check(document: &Value, schema: &Value, value: &Value, at: &str) {
     if let Some(choices) = schema["enum"].as_array() {
         assert!(choices.contains(value), "{at} is {value}");
     }
-    let Some(allowed) = schema.get("type") else { return };
-    let is_allowed = |name: &str| *allowed == name || allowed.as_array().is_some_and(|names| names.contains(&json!(name)));
+    let Some(allowed) = schema.get("type") else {
+        return;
+    };
+    let is_allowed = |name: &str| {
+        *allowed == name
+            || allowed
+                .as_array()
+                .is_some_and(|names| names.contains(&json!(name)))
+    };
     let fits = match value {
         Value::Null => is_allowed("null"),
         Value::Bool(_) => is_allowed("boolean"),
@@ -149,12 +256,19 @@ fn check(document: &Value, schema: &Value, value: &Value, at: &str) {
     for element in value.as_array().into_iter().flatten() {
         check(document, &schema["items"], element, &format!("{at}[]"));
     }
-    let Some(members) = value.as_object() else { return };
+    let Some(members) = value.as_object() else {
+        return;
+    };
     for name in schema["required"].as_array().into_iter().flatten() {
-        assert!(members.contains_key(name.as_str().unwrap()), "{at} lacks {name}");
+        assert!(
+            members.contains_key(name.as_str().unwrap()),
+            "{at} lacks {name}"
+        );
     }
     for (name, member) in members {
-        let described = schema["properties"].get(name).or(schema.get("additionalProperties"));
+        let described = schema["properties"]
+            .get(name)
+            .or(schema.get("additionalProperties"));
         let described = described.unwrap_or_else(|| panic!("{at}.{name} is not described"));
         check(document, described, member, &format!("{at}.{name}"));
     }
