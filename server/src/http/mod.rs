@@ -11,6 +11,7 @@ mod cluster;
 mod documents;
 mod error;
 mod guard;
+mod insight;
 mod openapi;
 mod output;
 mod query;
@@ -35,6 +36,7 @@ fn routes() -> Vec<Route> {
         buckets::routes(),
         cluster::routes(),
         documents::routes(),
+        insight::routes(),
         openapi::routes(),
         users::routes(),
         views::routes(),

@@ -11,7 +11,7 @@ use tokio::task::spawn_blocking;
 
 use super::row;
 use crate::http::output::CHUNK_BYTES;
-use crate::http::{ApiError, Reply, Request, buckets};
+use crate::http::{ApiError, Reply, Request, buckets, insight};
 
 const JSON_LINES: HeaderValue = HeaderValue::from_static("application/x-ndjson");
 /// The member that marks an export's first line. Its value is the version of the format.
@@ -62,7 +62,10 @@ fn header(settings: &Settings, is_administrator: bool) -> Value {
     header.insert(MARKER.into(), json!(1));
     header.insert("bucket".into(), json!(settings.name));
     header.insert("settings".into(), buckets::as_form(settings).into());
-    // GUARDRAILS
+    let mut guardrails = settings.guardrails.clone();
+    // The URL is a secret, which `_guardrails` hides from other users too.
+    guardrails.webhook.take_if(|_| !is_administrator);
+    header.extend(insight::exported(&guardrails));
     header.insert("design_docs".into(), designs.into());
     header.into()
 }

@@ -74,6 +74,23 @@ fn an_export_sent_to_bulk_restores_every_byte() {
 }
 
 #[test]
+fn only_the_administrators_export_holds_the_webhook() {
+    let server = Server::start_with(&["--password", "secret"]);
+    server.create_bucket("b");
+    let guardrails = json!({"webhook": format!("{}/token", server.url()), "slow_ms": 4321});
+    server.put("/b/_guardrails", &guardrails).expect(200);
+    server
+        .put(
+            "/_users/app",
+            &json!({"password": "p", "buckets": {"b": "read"}}),
+        )
+        .expect(200);
+    assert!(server.get("/b/_export").text().contains("/token"));
+    let export = server.as_user("app", "p").get("/b/_export").text();
+    assert!(export.contains(r#""slow_ms":4321"#) && !export.contains("/token"));
+}
+
+#[test]
 fn an_export_shows_the_bucket_as_it_was_when_it_began() {
     let server = Server::with_bucket("b");
     fill(&server);
