@@ -54,7 +54,7 @@ impl Store {
             match path.extension().and_then(|extension| extension.to_str()) {
                 Some("new" | "dropped") => remove_folder(&path).at(&path)?,
                 None if path.is_dir() => {
-                    store.add(&Bucket::open(&path, &store.options).map_err(with_remedy)?)?
+                    store.add(&Bucket::open(&path, &store.options).map_err(with_remedy)?)?;
                 }
                 _ => {}
             }

@@ -237,7 +237,9 @@ impl Bucket {
         self.disk.expired(self.now_s(), &mut |keys| {
             let mut group = Group::begin(self);
             self.check_open()?;
-            keys.iter().for_each(|key| group.expire(key));
+            for key in keys {
+                group.expire(key);
+            }
             for result in group.finish() {
                 result?;
                 self.counters.expirations.fetch_add(1, Relaxed);

@@ -126,7 +126,7 @@ impl Bucket {
     fn start_threads(self: &Arc<Self>, queue: mpsc::Receiver<Option<writer::Job>>) -> Result<()> {
         let (requests, inbox) = mpsc::channel();
         self.spawn("writer", move |bucket| {
-            writer::run(bucket, &queue, &requests)
+            writer::run(bucket, &queue, &requests);
         })?;
         self.spawn("syncer", move |bucket| syncer::run(bucket, &inbox))?;
         if self.options.background {

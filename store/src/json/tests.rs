@@ -69,26 +69,23 @@ fn validating_and_skimming_agree_with_a_tree_parser() {
         let shown = String::from_utf8_lossy(&text);
         let skimmed = skim_to_tree(&text);
         let found = validate_and_find(&text, Some("type"));
-        match serde_json::from_slice::<Value>(&text) {
-            Ok(tree) => {
-                assert_eq!(skimmed.as_ref(), Some(&tree), "{shown}");
-                assert_eq!(found, Ok(member(&text, "type")), "{shown}");
-                for name in ["type", "a\\b"] {
-                    assert_eq!(
-                        member(&text, name).and_then(skim_to_tree).as_ref(),
-                        tree.get(name)
-                    );
-                }
-            }
-            // Skipping accepts lone surrogates and huge exponents, as JavaScript does.
-            Err(_) => {
-                let skipped = serde_json::from_slice::<serde::de::IgnoredAny>(&text);
+        if let Ok(tree) = serde_json::from_slice::<Value>(&text) {
+            assert_eq!(skimmed.as_ref(), Some(&tree), "{shown}");
+            assert_eq!(found, Ok(member(&text, "type")), "{shown}");
+            for name in ["type", "a\\b"] {
                 assert_eq!(
-                    found.is_ok(),
-                    skipped.is_ok() && shown.as_bytes() == text,
-                    "{shown}"
+                    member(&text, name).and_then(skim_to_tree).as_ref(),
+                    tree.get(name)
                 );
             }
+        } else {
+            // Skipping accepts lone surrogates and huge exponents, as JavaScript does.
+            let skipped = serde_json::from_slice::<serde::de::IgnoredAny>(&text);
+            assert_eq!(
+                found.is_ok(),
+                skipped.is_ok() && shown.as_bytes() == text,
+                "{shown}"
+            );
         }
     }
 }

@@ -79,7 +79,9 @@ impl Census {
         }
         self.hot_cost_bytes = self.hot_types().map(|kind| kind.cost_bytes).sum();
         let ids: Vec<_> = self.ids.values().copied().collect();
-        ids.into_iter().for_each(|id| self.retire_if_unused(id));
+        for id in ids {
+            self.retire_if_unused(id);
+        }
     }
 
     pub(super) fn hot_types(&self) -> impl Iterator<Item = &Type> {

@@ -99,7 +99,7 @@ impl Run {
             230..290 => bucket.run_chore(Chore::Compact)?,
             290..310 => bucket.run_chore(Chore::Checkpoint)?,
             310..335 => {
-                bucket.run_chore(self.pick([Chore::EjectAll, Chore::Expire, Chore::WarmUp]))?
+                bucket.run_chore(self.pick([Chore::EjectAll, Chore::Expire, Chore::WarmUp]))?;
             }
             335..350 => self.rig.wait(self.random.u32(1..5)),
             350..355 => {
@@ -112,7 +112,7 @@ impl Run {
             375..378 => {
                 let (field, hot) = (self.pick(["type", "kind"]), self.pick(["hot", "cold", "x"]));
                 bucket.update_settings(|settings| {
-                    (settings.type_field, settings.hot_types) = (field.into(), vec![hot.into()])
+                    (settings.type_field, settings.hot_types) = (field.into(), vec![hot.into()]);
                 })?;
             }
             378 => return self.flush(),
@@ -363,12 +363,13 @@ impl Run {
         let (bucket, state) = (self.rig.bucket(), self.state());
         bucket.run_chore(Chore::Expire)?;
 
-        let stats = bucket.stats();
-        assert_eq!(stats.items, state.0.len() as u64);
+        let reported = bucket.stats();
+        assert_eq!(reported.items, state.0.len() as u64);
         assert!(
-            stats.ram_used_bytes <= stats.ram_quota_bytes && stats.resident_items <= stats.items
+            reported.ram_used_bytes <= reported.ram_quota_bytes
+                && reported.resident_items <= reported.items
         );
-        let counted = stats
+        let counted = reported
             .types
             .into_iter()
             .map(|(name, kind)| (name, kind.items))
