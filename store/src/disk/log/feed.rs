@@ -83,7 +83,9 @@ impl LogFeed {
                 .segments
                 .last()
                 .map_or(u64::MAX, |next| next.first_seqno);
-            if self.with_deletions || self.live.range_cardinality(segment.first_seqno..end) > 0 {
+            let may_hold_documents = self.live.range_cardinality(segment.first_seqno..end) > 0
+                && segment.layout.read().largest_record_bytes > self.min_body_bytes as u64;
+            if self.with_deletions || may_hold_documents {
                 return Some(segment.scan_from(*self.seqnos.start()));
             }
         }

@@ -68,6 +68,7 @@ pub(in crate::disk) struct Layout {
     pub size: u64,
     pub tombstone_bytes: u64,
     pub last_record_seqno: u64,
+    pub largest_record_bytes: u64,
     /// The sequence number and offset of the record that starts each block.
     blocks: Vec<(u64, u64)>,
 }
@@ -78,6 +79,7 @@ impl Default for Layout {
             size: HEADER_BYTES,
             tombstone_bytes: 0,
             last_record_seqno: 0,
+            largest_record_bytes: 0,
             blocks: Vec::new(),
         }
     }
@@ -95,6 +97,7 @@ impl Layout {
         }
         self.size = end;
         self.last_record_seqno = seqno;
+        self.largest_record_bytes = self.largest_record_bytes.max(record_bytes);
         if is_tombstone {
             self.tombstone_bytes += record_bytes;
         }
