@@ -15,7 +15,7 @@ const CANDIDATES_MAX: usize = 200;
 /// Blocks.
 pub fn judge(insight: &Insight, hosted: &Hosted) {
     let _turn = hosted.watch.judging_heat.lock();
-    let settings = hosted.store.settings();
+    let (settings, traffic) = (hosted.store.settings(), hosted.store.traffic());
     let window_s = settings.guardrails.hot_key_window_s;
     let threshold = settings.guardrails.hot_key_per_min as f64 * window_s as f64 / 60.0;
     let mut report = Report::covering(|symptom| matches!(symptom, Symptom::HotKey { .. }));
@@ -23,7 +23,10 @@ pub fn judge(insight: &Insight, hosted: &Hosted) {
         (Access::Read, Sampler::Reads),
         (Access::Write, Sampler::Writes),
     ] {
-        for hot in hosted.store.traffic().hot_keys(access, CANDIDATES_MAX) {
+        if traffic.count_bound(access) as f64 <= threshold * CLEARING_SHARE {
+            continue;
+        }
+        for hot in traffic.hot_keys(access, CANDIDATES_MAX) {
             let verdict = if hot.at_least as f64 > threshold {
                 &mut report.over
             } else if hot.count as f64 > threshold * CLEARING_SHARE {

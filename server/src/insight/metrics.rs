@@ -104,7 +104,7 @@ const COUNTERS: &[Figure] = &[
     ),
 ];
 
-/// The page for these buckets, as `OpenMetrics` text. Blocks.
+/// The page for these buckets, in Prometheus's text format. Blocks.
 pub fn render(node: &Node, buckets: Vec<Arc<Hosted>>) -> Result<String, fmt::Error> {
     let read = |hosted: Arc<Hosted>| Reading {
         store: hosted.store.stats(),
@@ -118,8 +118,23 @@ pub fn render(node: &Node, buckets: Vec<Arc<Hosted>>) -> Result<String, fmt::Err
     let mut registry = Registry::with_prefix("taproom");
     registry.register_collector(Box::new(Scrape(buckets.into_iter().map(read).collect())));
     let mut page = String::new();
-    text::encode(&mut page, &registry)?;
-    Ok(page)
+    text::encode_registry(&mut page, &registry)?;
+    Ok(with_full_counter_names(&page))
+}
+
+/// The encoder describes a counter without its `_total`, which the classic format wants too.
+fn with_full_counter_names(page: &str) -> String {
+    let families = page.split("# HELP ").skip(1).map(|family| {
+        let name = family.split(' ').next().unwrap_or_default();
+        if family.contains(&format!("\n# TYPE {name} counter\n")) {
+            family.replacen(name, &format!("{name}_total"), 2)
+        } else {
+            family.into()
+        }
+    });
+    families
+        .flat_map(|family| ["# HELP ".into(), family])
+        .collect()
 }
 
 struct Scrape(Vec<Reading>);

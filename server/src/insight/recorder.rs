@@ -87,18 +87,10 @@ pub enum Stage {
     Index,
     /// Whatever is not marked as something else.
     Execute,
-    /// Writing the reply to the client.
-    Send,
 }
 
 impl Stage {
-    pub(super) const ALL: [Self; 5] = [
-        Self::Receive,
-        Self::Disk,
-        Self::Index,
-        Self::Execute,
-        Self::Send,
-    ];
+    pub(super) const ALL: [Self; 4] = [Self::Receive, Self::Disk, Self::Index, Self::Execute];
 
     pub(super) fn name(self) -> &'static str {
         match self {
@@ -106,7 +98,6 @@ impl Stage {
             Self::Disk => "disk",
             Self::Index => "index",
             Self::Execute => "execute",
-            Self::Send => "send",
         }
     }
 }

@@ -140,6 +140,16 @@ impl Meter {
         }
     }
 
+    pub fn count_bound(&self, window: Window) -> u64 {
+        let mut slices = self.slices.lock();
+        self.collect(&mut slices, window);
+        slices
+            .by_start_s
+            .iter()
+            .map(|(_, slice)| slice.highest_count())
+            .sum()
+    }
+
     pub fn hottest(&self, window: Window, limit: usize) -> Vec<HotKey> {
         let mut slices = self.slices.lock();
         self.collect(&mut slices, window);

@@ -148,6 +148,11 @@ impl Traffic {
         self.keys[access as usize].hottest(self.window(), limit)
     }
 
+    /// A count that no key in [`Self::hot_keys`] exceeds, and much cheaper to find.
+    pub fn count_bound(&self, access: Access) -> u64 {
+        self.keys[access as usize].count_bound(self.window())
+    }
+
     /// The most repeated view queries of the window, hottest first.
     pub fn hot_queries(&self, limit: usize) -> Vec<HotKey> {
         self.queries.hottest(self.window(), limit)

@@ -137,6 +137,14 @@ impl Summary {
         self.entries.shrink_to_fit(|entry| entry.hash);
     }
 
+    pub fn highest_count(&self) -> u64 {
+        self.entries
+            .iter()
+            .map(|entry| entry.tally.count)
+            .max()
+            .unwrap_or(0)
+    }
+
     pub fn hottest(self, limit: usize) -> Vec<HotKey> {
         let mut entries: Vec<Entry> = self.entries.into_iter().collect();
         entries.sort_unstable_by(|a, b| (b.tally.count, &a.key).cmp(&(a.tally.count, &b.key)));

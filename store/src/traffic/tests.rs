@@ -150,6 +150,7 @@ fn unsampled_counts_bracket_the_truth() {
         }
         for hot in rig.hot_reads() {
             let truth = model[&hot.key];
+            assert!(hot.count <= rig.traffic.count_bound(Access::Read));
             assert!(
                 (hot.count..=hot.count + hot.error).contains(&truth),
                 "{truth}: {hot:?}"

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hyper::header::{ACCEPT, HeaderValue};
+use hyper::header::HeaderValue;
 use serde_json::{Value, json};
 use taproom_store::traffic::{Access, HotKey};
 use tokio::task::spawn_blocking;
@@ -16,7 +16,6 @@ const HOT_KEYS_DEFAULT: usize = 20;
 const BIG_KEYS_DEFAULT: usize = 100;
 const ROWS_MAX: usize = 500;
 
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub async fn hot_keys(request: Request) -> Result<Reply, ApiError> {
@@ -109,18 +108,10 @@ pub async fn alarms(request: Request) -> Result<Reply, ApiError> {
 }
 
 pub async fn metrics(request: Request) -> Result<Reply, ApiError> {
-    let wants_open = request
-        .header(ACCEPT)
-        .is_some_and(|types| types.contains("openmetrics-text"));
-    let media_type = if wants_open {
-        OPEN_METRICS
-    } else {
-        PROMETHEUS_TEXT
-    };
     let (node, buckets) = (request.node().clone(), readable_buckets(&request));
     let page = spawn_blocking(move || insight::metrics::render(&node, buckets)).await?;
     Ok(Reply::bytes(
-        HeaderValue::from_static(media_type),
+        HeaderValue::from_static(PROMETHEUS_TEXT),
         page.map_err(ApiError::internal)?,
     ))
 }

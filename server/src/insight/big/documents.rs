@@ -22,7 +22,8 @@ use crate::node::Hosted;
 
 /// The name carries the version of the format.
 const FILE_NAME: &str = "big-documents-1.json";
-const SAVE_PERIOD: Duration = Duration::from_secs(30);
+/// The list is saved once this much reading would have to be done again without it.
+const UNSAVED_WORK_MAX: Duration = Duration::from_millis(500);
 
 /// On reaching twice this many, the list keeps this many of the biggest. If it then falls to half,
 /// the bucket is read again for the others.
@@ -144,7 +145,7 @@ struct Progress {
     list: List,
     /// Keeps compaction from dropping what the list has yet to see, which would start it over.
     follower: Follower,
-    saved: Instant,
+    unsaved_work: Duration,
 }
 
 impl Progress {
@@ -153,16 +154,20 @@ impl Progress {
         Self {
             follower: bucket.follow(list.position, || ()),
             list,
-            saved: Instant::now(),
+            // What is read at start-up is saved at once, or every start might read it again.
+            unsaved_work: UNSAVED_WORK_MAX,
         }
     }
 
     fn advanced(mut self, bucket: &Bucket, thresholds: Thresholds) -> taproom_store::Result<Self> {
+        let (began, before) = (Instant::now(), (self.list.position, self.list.thresholds));
         self.list = self.list.advanced(bucket, thresholds)?;
+        self.unsaved_work += began.elapsed();
         self.follower.advance(self.list.position);
-        if self.saved.elapsed() >= SAVE_PERIOD && bucket.sync().is_ok() {
+        let has_moved = self.list.position > 0 && before != (self.list.position, thresholds);
+        if has_moved && self.unsaved_work >= UNSAVED_WORK_MAX && bucket.sync().is_ok() {
             saved::write(&bucket.folder().join(FILE_NAME), &self.list);
-            self.saved = Instant::now();
+            self.unsaved_work = Duration::ZERO;
         }
         Ok(self)
     }

@@ -106,6 +106,7 @@ fn metrics_count_what_happened() {
         assert!((value - expected).abs() < 1e-9, "{series} is {value}");
     }
     let page = server.get("/metrics").text();
+    assert!(page.contains("\n# TYPE taproom_reads_total counter\n"));
     let shards = page
         .lines()
         .filter(|line| line.starts_with("taproom_shard_accesses_total"));
