@@ -105,8 +105,11 @@ export async function get(route, options) {
   return (await send("GET", route, options)).json();
 }
 
-/** @returns {Promise<Bucket[]>} Those that the user may read. */
-export const listBuckets = () => get(BUCKETS);
+/**
+ * @param {AbortSignal} signal
+ * @returns {Promise<Bucket[]>} Those that the user may read.
+ */
+export const listBuckets = (signal) => get(BUCKETS, { signal });
 
 /** @param {string} bucket */
 export const bucketRoute = (bucket) => BUCKETS + path`/${bucket}`;

@@ -50,7 +50,7 @@ export function go(address = location.hash) {
 export async function poll(signal, interval, refresh) {
   const again = async () => {
     if (signal.aborted) return;
-    if (!document.hidden) await refresh().catch(console.warn);
+    if (!document.hidden) await refresh().catch((error) => signal.aborted || console.warn(error));
     setTimeout(again, interval);
   };
   await refresh();

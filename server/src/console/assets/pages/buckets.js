@@ -20,7 +20,7 @@ const TYPES_SHOWN = 4;
 export async function buckets({ signal }) {
   const page = h("div", { class: "stack" });
   await poll(signal, 2000, async () => {
-    const names = (await listBuckets()).map(({ name }) => name);
+    const names = (await listBuckets(signal)).map(({ name }) => name);
     const cards = await Promise.all(names.map((name) => bucketCard(name, signal)));
     const actions = names.length > 0 && [
       !names.includes(SAMPLE) && sampleButton(),

@@ -96,13 +96,14 @@ function hotKeys(blocking, rows, verb) {
   /** @type {Column<HotKey>[]} */
   const details = [
     [
-      "Share",
+      "",
       (row) =>
         h("div", { class: "share" }, meter("Against the hottest key", row.count, rows[0].count)),
+      "extra",
     ],
-    ["Bytes", (row) => bytes(row.bytes), "number"],
-    ["Misses", (row) => count(row.misses), "number"],
-    ["Throttled", (row) => count(row.throttled), "number"],
+    ["Bytes", (row) => bytes(row.bytes), "extra"],
+    ["Misses", (row) => count(row.misses), "extra"],
+    ["Throttled", (row) => count(row.throttled), "extra"],
   ];
   return table(rows.slice(0, HOT_KEYS_SHOWN), [
     ["Key", ({ key }) => keyLink(blocking.bucket, key), "wide"],

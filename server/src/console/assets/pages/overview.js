@@ -4,7 +4,7 @@ import { get, path } from "../lib/api.js";
 import { h, patch } from "../lib/dom.js";
 import { bytes, compact, count, duration, percent } from "../lib/format.js";
 import { href, poll } from "../lib/router.js";
-import { heatMap, lineChart } from "../ui/charts.js";
+import { heatMap, linear, lineChart, logarithmic } from "../ui/charts.js";
 import { badge, card, empty, meter, notice, stat, table } from "../ui/widgets.js";
 
 /** @import { Activity, Finding, Stats } from "../lib/replies.js" */
@@ -14,7 +14,8 @@ const FINDINGS_SHOWN = 3;
 
 /** @type {import("../lib/router.js").Page} */
 export async function overview({ bucket, signal }) {
-  const findings = h("div", { class: "stack" });
+  const problems = h("div", { class: "stack" });
+  const hints = h("div", { class: "stack" });
   const figures = h("dl", { class: "card stats" });
   const shards = h("div", { class: "padded" });
   const types = h("div");
@@ -26,7 +27,7 @@ export async function overview({ bucket, signal }) {
       { label: "Throttled", colour: 4, value: (second) => second.throttled },
     ],
     compact,
-    10,
+    linear,
   );
   const latency = lineChart(
     [
@@ -34,7 +35,7 @@ export async function overview({ bucket, signal }) {
       { label: "99th percentile", colour: 2, value: (second) => second.p99_ms },
     ],
     (milliseconds) => duration(1000 * milliseconds),
-    0.1,
+    logarithmic,
   );
 
   await Promise.all([
@@ -52,21 +53,37 @@ export async function overview({ bucket, signal }) {
       patch(types, stats.items > 0 ? residency(stats, TYPES_SHOWN) : noDocuments(bucket));
     }),
     poll(signal, 5000, async () => {
-      patch(findings, advice((await get(path`${bucket}/_doctor`, { signal })).findings));
+      /** @type {{findings: Finding[]}} */
+      const { findings } = await get(path`${bucket}/_doctor`, { signal });
+      patch(
+        problems,
+        advice(
+          findings.filter(({ severity }) => severity === "problem"),
+          "warn",
+        ),
+      );
+      patch(
+        hints,
+        advice(
+          findings.filter(({ severity }) => severity === "hint"),
+          "neutral",
+        ),
+      );
     }),
   ]);
 
   return [
-    findings,
+    problems,
     figures,
     h(
       "div",
       { class: "columns" },
       card({ title: "Operations", note: "Requests a second, on both protocols" }, load.element),
-      card({ title: "Latency", note: "Time spent in the server" }, latency.element),
+      card({ title: "Latency", note: "Time spent in the server, on a log scale" }, latency.element),
       card({ title: "Load by shard", note: "Reads and writes in the last minute" }, shards),
       card({ title: "Residency by type", note: "Hot types are the last to leave RAM" }, types),
     ),
+    hints,
   ];
 }
 
@@ -87,19 +104,16 @@ function headlines(stats) {
   ];
 }
 
-/** @param {Finding[]} findings */
-function advice(findings) {
+/**
+ * @param {Finding[]} findings
+ * @param {import("../ui/widgets.js").Tone} tone
+ */
+function advice(findings, tone) {
   const more = findings.length - FINDINGS_SHOWN;
   return [
     ...findings
       .slice(0, FINDINGS_SHOWN)
-      .map(({ severity, summary, advice }) =>
-        notice(
-          severity === "problem" ? "warn" : "neutral",
-          h("b", {}, summary),
-          h("p", {}, advice),
-        ),
-      ),
+      .map(({ summary, advice }) => notice(tone, h("b", {}, summary), h("p", {}, advice))),
     more > 0 &&
       h(
         "p",

@@ -30,10 +30,7 @@ export async function settings({ bucket, signal }) {
     get(path`${bucket}/_guardrails`, { signal }),
   ]);
   return [
-    card(
-      { title: "Memory and lifetime", note: "Changes apply at once, without a restart" },
-      bucketForm(current),
-    ),
+    card({ title: "Memory and lifetime", note: "Changes apply at once" }, bucketForm(current)),
     card(
       { title: "Guardrails", note: "When to raise an alarm, and when to refuse a request" },
       guardrailForm(bucket, guardrails),

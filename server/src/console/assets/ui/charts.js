@@ -6,6 +6,7 @@ import { compact, count } from "../lib/format.js";
 
 /** @import { Second } from "../lib/replies.js" */
 /** @typedef {{label: string, colour: number, value: (second: Second) => number | null}} Line */
+/** @typedef {{marks: number[], share: (value: number) => number}} Scale Marks run downwards. */
 
 const SPAN_S = 120;
 const HEIGHT = 100;
@@ -14,74 +15,92 @@ const HEIGHT = 100;
 export const operations = ({ reads, writes, queries }) => reads + writes + queries;
 
 /**
- * The least round number, with a round half, that is at least `value`.
- * @param {number} value
+ * From zero to a round number.
+ * @param {number[]} values
+ * @returns {Scale}
  */
-function ceiling(value) {
-  const magnitude = 10 ** Math.floor(Math.log10(value));
-  return magnitude * ([1, 2, 4, 6, 8].find((step) => step * magnitude >= value) ?? 10);
+export function linear(values) {
+  const peak = Math.max(10, ...values);
+  const magnitude = 10 ** Math.floor(Math.log10(peak));
+  const top = magnitude * ([1, 2, 4, 6, 8].find((step) => step * magnitude >= peak) ?? 10);
+  return { marks: [top, top / 2, 0], share: (value) => value / top };
+}
+
+/**
+ * Whole powers of ten, so that one slow second does not flatten all the others.
+ * @param {number[]} values
+ * @returns {Scale}
+ */
+export function logarithmic(values) {
+  const powers = values.filter((value) => value > 0).map(Math.log10);
+  const low = powers.length > 0 ? Math.floor(Math.min(...powers)) : -2;
+  const high = Math.ceil(Math.max(low + 2, ...powers));
+  return {
+    marks: Array.from({ length: high - low + 1 }, (_, step) => 10 ** (high - step)),
+    share: (value) => Math.max(0, (Math.log10(value) - low) / (high - low)),
+  };
 }
 
 /**
  * @param {Second[]} series
  * @param {Line[]} lines
- * @param {number} top The value at the top edge.
  */
-function plot(series, lines, top) {
+function readings(series, lines) {
+  return lines.flatMap(({ value }) => series.map(value)).filter((reading) => reading !== null);
+}
+
+/**
+ * Shades the first line, and leaves out any other that is zero throughout.
+ * @param {Second[]} series
+ * @param {Line[]} lines
+ * @param {Scale} scale
+ */
+function plot(series, lines, { share }) {
   const start = (series.at(-1)?.t ?? 0) - SPAN_S + 1;
-  const shapes = lines.toReversed().flatMap(({ colour, value }) => {
+  const shapes = lines.flatMap(({ colour, value }, index) => {
     /** @type {number[][][]} Stretches of points with no gap between them. */
     const runs = [[]];
     for (const second of series.filter(({ t }) => t >= start)) {
-      const height = value(second);
-      if (height === null) runs.push([]);
-      else
-        runs[runs.length - 1].push([
-          second.t - start,
-          Math.round(10 * HEIGHT * (1 - height / top)) / 10,
-        ]);
+      const reading = value(second);
+      if (reading === null) runs.push([]);
+      else runs[runs.length - 1].push([second.t - start, HEIGHT * (1 - share(reading))]);
     }
     const drawn = runs.filter((run) => run.length > 0);
     const stroke = drawn.map((run) => `M${run.join("L")}h0`).join("");
     const area = drawn.map((run) => `M${run[0][0]},${HEIGHT}L${run.join("L")}V${HEIGHT}z`).join("");
     return [
-      svg("path", { class: `area series-${colour}`, d: area }),
-      svg("path", { class: `line series-${colour}`, d: stroke }),
+      (index === 0 || series.some(value)) &&
+        svg("path", { class: `line series-${colour}`, d: stroke }),
+      index === 0 && svg("path", { class: `area series-${colour}`, d: area }),
     ];
   });
+  const viewBox = `0 0 ${SPAN_S - 1} ${HEIGHT}`;
   return svg(
     "svg",
-    { viewBox: `0 0 ${SPAN_S - 1} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": "true" },
-    shapes,
+    { viewBox, preserveAspectRatio: "none", "aria-hidden": "true" },
+    shapes.toReversed(),
   );
 }
-
-/**
- * @param {Second[]} series
- * @param {Line[]} lines
- */
-const peak = (series, lines) =>
-  Math.max(0, ...lines.flatMap(({ value }) => series.map((second) => value(second) ?? 0)));
 
 /** @param {Second[]} series */
 export function sparkline(series) {
   const lines = [{ label: "Operations", colour: 1, value: operations }];
-  return h("div", { class: "sparkline" }, plot(series, lines, Math.max(peak(series, lines), 10)));
+  return h("div", { class: "sparkline" }, plot(series, lines, linear(readings(series, lines))));
 }
 
 /**
  * A chart of the last two minutes. Its legend gives the values under the pointer, or the latest.
  * @param {Line[]} lines
  * @param {(value: number) => string} format
- * @param {number} idleTop The top of the scale while there is little to show.
+ * @param {(values: number[]) => Scale} fitScale
  */
-export function lineChart(lines, format, idleTop) {
+export function lineChart(lines, format, fitScale) {
   /** @type {Second[]} */
   let series = [];
   /** @type {number | null} */
   let secondsAgo = null;
   const legend = h("ul", { class: "legend" });
-  const scale = h("div", { class: "scale" });
+  const axis = h("div", { class: "scale" });
   const canvas = h("div", { class: "plot" });
   const times = h(
     "div",
@@ -90,7 +109,7 @@ export function lineChart(lines, format, idleTop) {
   );
 
   const draw = () => {
-    const top = ceiling(Math.max(peak(series, lines), idleTop));
+    const scale = fitScale(readings(series, lines));
     const shown = series.find(({ t }) => t === series[series.length - 1].t - (secondsAgo ?? 0));
     const entry = (/** @type {Line} */ { label, colour, value }) => {
       const reading = shown ? value(shown) : null;
@@ -106,10 +125,11 @@ export function lineChart(lines, format, idleTop) {
       h("div", { class: "cursor", style: `right: ${(100 * secondsAgo) / (SPAN_S - 1)}%` });
     patch(legend, lines.map(entry));
     patch(
-      scale,
-      [format(top), format(top / 2), "0"].map((mark) => h("span", {}, mark)),
+      axis,
+      scale.marks.map((mark) => h("span", {}, format(mark))),
     );
-    patch(canvas, plot(series, lines, top), cursor);
+    patch(canvas, plot(series, lines, scale), cursor);
+    canvas.style.setProperty("--bands", String(scale.marks.length - 1));
   };
   canvas.onpointermove = ({ clientX }) => {
     const { right, width } = canvas.getBoundingClientRect();
@@ -121,7 +141,7 @@ export function lineChart(lines, format, idleTop) {
     draw();
   };
   return {
-    element: h("div", { class: "chart" }, legend, scale, canvas, times),
+    element: h("div", { class: "chart" }, legend, axis, canvas, times),
     update(/** @type {Second[]} */ latest) {
       series = latest;
       draw();
@@ -145,7 +165,7 @@ export function heatMap(shards) {
   const cells = shards.map((load, shard) =>
     h("div", {
       title: `Shard ${shard}: ${count(load)}`,
-      style: `--heat: ${Math.round(100 * Math.sqrt(load / top))}%`,
+      style: `--heat: ${Math.round(100 * (load / top) ** 0.7)}%`,
     }),
   );
   return [

@@ -3,7 +3,7 @@
 import { get, listBuckets, url } from "../lib/api.js";
 import { fill, h, patch } from "../lib/dom.js";
 import { reason } from "../lib/format.js";
-import { href, parse } from "../lib/router.js";
+import { href, latest, parse } from "../lib/router.js";
 import { button, toasts } from "./forms.js";
 import { icon } from "./icons.js";
 import { showShortcuts } from "./shortcuts.js";
@@ -44,22 +44,22 @@ export function mountFrame() {
   );
 }
 
-export async function refreshFrame() {
-  try {
+export const refreshFrame = latest(
+  async (signal) => {
     const [buckets, { alarms }] = await Promise.all([
-      listBuckets(),
-      get("_alarms", { query: { active: "true" } }),
+      listBuckets(signal),
+      get("_alarms", { query: { active: "true" }, signal }),
     ]);
     [bucketNames, alarmCount] = [buckets.map(({ name }) => name), alarms.length];
     patch(outage);
-  } catch (error) {
+    drawLinks();
+  },
+  (error) =>
     patch(
       outage,
       notice("bad", h("b", {}, reason(error)), " What is shown may be out of date. Trying again…"),
-    );
-  }
-  drawLinks();
-}
+    ),
+);
 
 export function drawLinks() {
   const { page, query } = parse(location.hash);

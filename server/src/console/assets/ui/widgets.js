@@ -105,7 +105,8 @@ export function empty(picture, title, explanation, ...actions) {
 
 /**
  * @template Row
- * @typedef {[heading: string, cell: (row: Row) => Child, kind?: "number" | "wide" | "tight"]} Column
+ * @typedef {[heading: string, cell: (row: Row) => Child, kind?: "number" | "wide" | "tight" | "extra"]} Column
+ *   An `extra` column is a figure that a narrow window leaves out.
  */
 
 /**
@@ -133,7 +134,7 @@ export function table(rows, columns) {
  * @param {string} key
  */
 export function keyLink(bucket, key) {
-  return h("a", { class: "key", href: href("documents", { bucket, key }) }, key);
+  return h("a", { class: "key", href: href("documents", { bucket, key }), title: key }, key);
 }
 
 /** @param {number} unixSeconds */
