@@ -114,7 +114,7 @@ test("a bucket is created, changed, flushed and dropped", () =>
     await see(page, "No documents yet");
 
     await link(page, "Settings").click();
-    await page.getByLabel("RAM quota").fill("32");
+    await page.getByLabel("RAM quota (MiB)").fill("32");
     await page.getByLabel("Hot types").fill("note");
     await page.getByLabel("Allow flushing").check();
     await button(page, "Save settings").click();

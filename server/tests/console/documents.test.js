@@ -71,6 +71,16 @@ test("an edit changes no other byte, nor the expiry or flags", async () => {
   }
 });
 
+test("a document too long to colour is edited just as exactly", () => {
+  const body = `{"name":"old","items":[${Array(5000).fill('{"n":1.0}')}]}`;
+  return editing("long", body, async (page, box) => {
+    await typeOver(box, "old", "new");
+    await button(page, "Save").click();
+    await see(page, "Saved the document.");
+    assert.equal(await server.call("GET", route("long")), body.replace("old", "new"));
+  });
+});
+
 test("someone else's write is neither overwritten nor deleted without asking", () =>
   editing("shared", '{"n":1}', async (page, box) => {
     await typeOver(box, "1", "2");

@@ -95,6 +95,17 @@ test("saving a view keeps what others did to its design document, and refuses to
     assert.deepEqual(await server.json(design), { views });
   }));
 
+test("a function that was not edited keeps its line endings", async () => {
+  const map = BY_TOWN.replace("{ ", "{\r\n");
+  await server.call("PUT", design, { views: { by_town: { map } } });
+  await visit(browser, server, at("views", { bucket }), async (page) => {
+    await page.getByLabel("Cache results").fill("5");
+    await button(page, "Save").click();
+    await see(page, "Saved the view.");
+  });
+  assert.deepEqual(await server.json(design), { views: { by_town: { map, cache_ttl: 5 } } });
+});
+
 test("deleting the last view deletes its design document", () =>
   visit(browser, server, at("views", { bucket }), async (page) => {
     await button(page, "Delete").click();

@@ -130,7 +130,18 @@ export async function storedDocument(visit, keyed, signal, show) {
       },
     });
 
-  const currentCas = async () => (await send("HEAD", route)).headers.get("ETag");
+  const currentCas = () =>
+    send("HEAD", route).then(
+      ({ headers }) => headers.get("ETag"),
+      (error) =>
+        Promise.reject(
+          hasStatus(error, 404)
+            ? new Error(
+                "The document has been deleted. To keep your edits, copy them to a new one.",
+              )
+            : error,
+        ),
+    );
   const editing =
     draft && edit(visit, draft, problem, { save, currentCas, reload: () => show(keyed) });
   describe();

@@ -31,6 +31,7 @@ export async function documents(visit) {
   const address = (/** @type {Keyed | null} */ keyed) =>
     href("documents", { bucket, prefix: search.value, ...keyed });
   const markChosen = () => {
+    if (visit.signal.aborted) return;
     history.replaceState(null, "", address(chosen));
     for (const link of list.querySelectorAll("a"))
       link.ariaCurrent = link.hash === address(chosen) ? "true" : null;
@@ -49,7 +50,6 @@ export async function documents(visit) {
         query: { prefix: search.value, limit: KEYS_PER_PAGE },
         signal,
       });
-      if (visit.signal.aborted) return;
       if (!after) fill(list);
       const keys = page.rows.map(keyOf);
       list.append(...keys.map(keyItem));

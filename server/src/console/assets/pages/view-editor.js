@@ -78,8 +78,11 @@ export async function viewEditor(visit, saved) {
   const values = () =>
     /** @type {Record<string, string>} */ (Object.fromEntries(new FormData(inputs)));
   const definition = () => ({
-    map: mapEditor.box.value,
-    reduce: reduceKind.value === "custom" ? reduceEditor.box.value : reduceKind.value || undefined,
+    map: sourceIn(mapEditor.box, map),
+    reduce:
+      reduceKind.value === "custom"
+        ? sourceIn(reduceEditor.box, reduce)
+        : reduceKind.value || undefined,
     cache_ttl: values().cache_ttl ? Number(values().cache_ttl) : undefined,
   });
   const opened = JSON.stringify(definition());
@@ -138,6 +141,15 @@ export async function viewEditor(visit, saved) {
     health?.faults,
     h("div", { class: "workbench" }, inputs, preview.element),
   );
+}
+
+/**
+ * A text box drops carriage returns. An unedited function gets them back, or its view would be rebuilt.
+ * @param {HTMLTextAreaElement} box
+ * @param {string} saved
+ */
+function sourceIn({ value }, saved) {
+  return value === saved.replace(/\r\n?/g, "\n") ? saved : value;
 }
 
 /**
