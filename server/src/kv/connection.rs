@@ -130,31 +130,54 @@ impl Connection {
             }
             count += 1;
             let to = ReplyTo::new(&header, self.session.features);
-            match (Parts::split(&header, body), to.opcode) {
+            let started = match (Parts::split(&header, body), to.opcode) {
                 (Some(parts), Opcode::Control(control)) => {
                     self.report(&mut reads);
                     Box::pin(self.control(control, to, parts)).await?;
+                    Ok(None)
                 }
                 (Some(parts), opcode) => {
-                    let request = Request {
-                        opcode,
-                        header,
-                        parts,
-                        owner,
-                    };
-                    self.document_command(to, request, &mut reads).await?;
-                }
-                (None, _) => {
-                    self.commit().await?;
-                    self.output.fail(
+                    if self.must_catch_up(opcode, parts.key) {
+                        self.report(&mut reads);
+                        self.catch_up(parts.key).await?;
+                    }
+                    self.start(
                         to,
-                        &Failure::invalid("the key and extras are longer than the body"),
-                    );
+                        &Request {
+                            opcode,
+                            header,
+                            parts,
+                            owner,
+                        },
+                        &mut reads,
+                    )
+                }
+                (None, _) => Err(Failure::invalid(
+                    "the key and extras are longer than the body",
+                )),
+            };
+            match started {
+                Ok(None) => {}
+                Ok(Some(job)) => {
+                    self.report(&mut reads);
+                    if job.writes.is_empty() && !to.features.has(Feature::OutOfOrder) {
+                        // The replies so far need not wait for the disk with this read.
+                        self.send().await?;
+                    }
+                    self.launch(job).await?;
+                }
+                Err(failure) => {
+                    self.commit().await?;
+                    self.output.fail(to, &failure);
                 }
             }
             if self.output.is_full() {
                 self.report(&mut reads);
                 self.send().await?;
+            }
+            if to.opcode == Opcode::LookupPaths {
+                // Skimming a run of documents is work enough to take turns over.
+                tokio::task::coop::consume_budget().await;
             }
         }
         self.report(&mut reads);
@@ -164,72 +187,37 @@ impl Connection {
         Ok(())
     }
 
-    async fn document_command<'a>(
-        &mut self,
-        to: ReplyTo,
-        request: Request<'a>,
-        reads: &mut Option<Reads<'a>>,
-    ) -> io::Result<()> {
-        if self.session.scope().is_none() {
-            self.session.select_default().await;
-        }
-        let (key, right) = (request.parts.key, to.opcode.right());
-        let command = self.session.authorize(right).and_then(|_| request.decode());
-        let ends_batch = !self.batch.is_empty() && !matches!(command, Ok(Command::Write(_)));
-        if ends_batch || self.jobs.is_writing(key) {
-            self.report(reads);
-            self.catch_up(key).await?;
-        }
-        if right == Right::Read && reads.is_none() {
-            *reads = Some(Reads {
-                timer: Timer::start(),
-                run: Run::default(),
-                first_key: key,
-            });
-            self.output.last_failure = Status::Success;
-        }
-        match (self.start(to, &request, command), reads.as_mut()) {
-            (Some(job), _) => {
-                self.report(reads);
-                if right == Right::Read && !to.features.has(Feature::OutOfOrder) {
-                    // The replies so far need not wait for the disk with this one.
-                    self.send().await?;
-                }
-                self.launch(job).await?;
-            }
-            (None, Some(reads)) if right == Right::Read => reads.run.add(Operation::Get),
-            (None, _) => {}
-        }
-        if to.opcode == Opcode::LookupPaths {
-            // Skimming a run of documents is work enough to take turns over.
-            tokio::task::coop::consume_budget().await;
-        }
-        Ok(())
-    }
-
-    /// Answers a command, adds it to the batch, or returns the job that will answer it.
+    /// Answers a document command, adds it to the batch, or returns the job that will answer it.
     #[inline]
-    fn start(
+    fn start<'a>(
         &mut self,
         to: ReplyTo,
-        request: &Request<'_>,
-        command: Result<Command, Failure>,
-    ) -> Option<Job> {
-        let started = command.and_then(|command| {
-            let scope = self.session.authorize(to.opcode.right())?;
-            Ok(match command {
-                Command::Read(read) => read.start(scope, to, request, &mut self.output),
-                Command::Write(write) => {
-                    self.batch.push(to, write);
-                    None
+        request: &Request<'a>,
+        reads: &mut Option<Reads<'a>>,
+    ) -> Result<Option<Job>, Failure> {
+        let scope = self.session.authorize(to.opcode.right())?;
+        Ok(match request.decode()? {
+            Command::Read(read) => {
+                let reads = reads.get_or_insert_with(|| {
+                    self.output.last_failure = Status::Success;
+                    Reads {
+                        timer: Timer::start(),
+                        run: Run::default(),
+                        first_key: request.parts.key,
+                    }
+                });
+                let job = read.start(scope, to, request, &mut self.output);
+                if job.is_none() {
+                    reads.run.add(Operation::Get);
                 }
-                Command::Hold(write) => Some(read::hold(Arc::clone(scope), to, write)),
-                Command::Edit(edit) => Some(edit.into_job(Arc::clone(scope), to)),
-            })
-        });
-        started.unwrap_or_else(|failure| {
-            self.output.fail(to, &failure);
-            None
+                job
+            }
+            Command::Write(write) => {
+                self.batch.push(to, write);
+                None
+            }
+            Command::Hold(write) => Some(read::hold(Arc::clone(scope), to, write)),
+            Command::Edit(edit) => Some(edit.into_job(Arc::clone(scope), to)),
         })
     }
 
@@ -247,7 +235,7 @@ impl Connection {
     }
 
     fn report(&self, reads: &mut Option<Reads<'_>>) {
-        if let (Some(mut reads), Some(scope)) = (reads.take(), self.session.scope()) {
+        if let (Some(reads), Some(scope)) = (reads.as_mut(), self.session.scope()) {
             scope.record(
                 reads.timer,
                 &mut reads.run,
@@ -255,6 +243,7 @@ impl Connection {
                 self.output.last_failure,
             );
         }
+        *reads = None;
     }
 
     async fn control(
@@ -325,8 +314,15 @@ impl Connection {
         self.answer(&frame).await
     }
 
-    /// Lets the writes that came before a command on `key` go first.
+    #[inline]
+    fn must_catch_up(&self, opcode: Opcode, key: &[u8]) -> bool {
+        let ends_batch = !self.batch.is_empty() && !opcode.is_batched();
+        ends_batch || self.jobs.is_writing(key) || self.session.scope().is_none()
+    }
+
+    /// Gets ready for a command on `key`: it needs a bucket, and earlier writes go first.
     async fn catch_up(&mut self, key: &[u8]) -> io::Result<()> {
+        self.session.select_default().await;
         self.commit().await?;
         while self.jobs.is_writing(key) {
             self.collect().await?;

@@ -84,6 +84,14 @@ impl Opcode {
         }
     }
 
+    /// Whether neighbours of this kind go to the store together.
+    pub fn is_batched(self) -> bool {
+        matches!(
+            self,
+            Self::Set | Self::Add | Self::Replace | Self::Delete | Self::Unlock
+        )
+    }
+
     /// Whether the quiet variant keeps quiet about a miss, rather than about success.
     pub fn returns_document(self) -> bool {
         matches!(self, Self::Get | Self::GetAndTouch) || self.returns_key()

@@ -45,17 +45,19 @@ impl Read {
         output: &mut Output,
     ) -> Option<Job> {
         let key = request.parts.key;
+        let mut unanswered = None;
         let found = scope.bucket().lookup(key, |document| {
-            self.answer_in_place(to, key, document, output)
+            if !self.answer_in_place(to, key, &document, output) {
+                unanswered = Some(document.to_document());
+            }
         });
         let source = match found {
-            Ok(Lookup::Resident(None)) => return None,
-            Ok(Lookup::Resident(Some(document))) => match &self {
-                Self::Paths(paths) if document.body.len() <= INLINE_SKIM_BYTES => {
+            Ok(Lookup::Resident(())) => match (&self, unanswered?) {
+                (Self::Paths(paths), document) if document.body.len() <= INLINE_SKIM_BYTES => {
                     paths.answer(to, scope.vbucket_uuid, &document, output);
                     return None;
                 }
-                _ => Source::Ram(document),
+                (_, document) => Source::Ram(document),
             },
             Ok(Lookup::OnDisk(fetch)) => Source::Disk(fetch),
             Ok(Lookup::Absent) => {
@@ -70,15 +72,15 @@ impl Read {
         Some(self.into_job(Arc::clone(scope), to, request.key(), source))
     }
 
-    /// Runs under a shard's lock, so it only copies. What needs more gets the document back.
+    /// Runs under a shard's lock, so it only copies. False if the read needs more than that.
     #[inline]
     fn answer_in_place(
         &self,
         to: ReplyTo,
         key: &[u8],
-        document: DocumentRef<'_>,
+        document: &DocumentRef<'_>,
         output: &mut Output,
-    ) -> Option<Document> {
+    ) -> bool {
         match *self {
             Self::Document if document.body.len() <= FREE_BYTES => {
                 let flags = document.meta.flags.to_be_bytes();
@@ -89,9 +91,9 @@ impl Read {
                 );
             }
             Self::Meta { with_datatype } => answer_meta(output, to, &document.meta, with_datatype),
-            _ => return Some(document.to_document()),
+            _ => return false,
         }
-        None
+        true
     }
 
     fn into_job(self, scope: Arc<Scope>, to: ReplyTo, key: Bytes, source: Source) -> Job {
