@@ -190,6 +190,17 @@ fn whatever_is_thrown_becomes_one_short_reason_and_the_next_document_is_fine() {
 }
 
 #[test]
+fn a_failure_names_its_line() {
+    let source = "// towns\nfunction (doc) {\n  emit(doc.n);\n  emit(doc.brewer.town);\n  emit(Object.keys(doc.hops));\n}";
+    let reasons = mapped(source, &["{}", r#"{"brewer":{}}"#]);
+    assert!(
+        reasons[0].ends_with(" at line 4") && reasons[1].ends_with(" at line 5"),
+        "{reasons:?}"
+    );
+    assert_eq!(value_of("typeof JSON.rawJSON"), r#""undefined""#);
+}
+
+#[test]
 fn a_reduction_is_json_of_bounded_size() {
     let source = "function (keys, values, again) { emit(1); return again ? 'x'.repeat(values[0]) : keys[0] }";
     let mut sandbox = Sandbox::new(worker::check(source, Role::Reduce).unwrap().program);

@@ -38,10 +38,10 @@ pub fn take_log() -> Vec<String> {
 
 /// Adds the built-ins to a new context, and returns its original `JSON.stringify`.
 pub fn install(role: Role, context: &mut Context) -> JsResult<JsObject> {
-    let stringify = context
-        .intrinsics()
-        .objects()
-        .json()
+    let json = context.intrinsics().objects().json();
+    // With this, a script could put text of its own choosing into a row.
+    json.delete_property_or_throw(js_string!("rawJSON"), context)?;
+    let stringify = json
         .get(js_string!("stringify"), context)?
         .to_object(context)?;
     let emit = match role {

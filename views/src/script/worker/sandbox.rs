@@ -129,6 +129,23 @@ pub fn try_out(program: &Program) -> Result<Environment, String> {
     Ok(environment)
 }
 
+/// The line of the user's source that failed. boa gives its backtrace only as text.
+fn line_of(error: &JsError) -> Option<u32> {
+    let text = error.to_string();
+    let frames = text.lines().filter(|line| line.starts_with("    at "));
+    let mut lines = frames.filter_map(|frame| {
+        frame
+            .rsplit_once("(unknown at :")?
+            .1
+            .split_once(':')?
+            .0
+            .parse::<u32>()
+            .ok()
+    });
+    // The factory adds one line above the source.
+    lines.next()?.checked_sub(1)
+}
+
 struct UtcHooks;
 
 impl HostHooks for UtcHooks {
@@ -247,7 +264,10 @@ impl Realm {
     /// One line about what was thrown.
     fn describe(&mut self, error: &JsError) -> String {
         let text = if let Some(native) = error.as_native() {
-            format!("{}: {}", native.kind(), native.message())
+            let place = line_of(error)
+                .map(|line| format!(" at line {line}"))
+                .unwrap_or_default();
+            format!("{}: {}{place}", native.kind(), native.message())
         } else if let Some(thrown) = error.as_opaque() {
             let text = match thrown.to_string(&mut self.context) {
                 Ok(text) if text != "[object Object]" => Ok(text.to_std_string_lossy()),
