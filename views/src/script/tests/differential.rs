@@ -39,13 +39,20 @@ fn compare() {
             .map(|_| generator.document())
             .collect();
         let (checked, batch) = (check(&source), batch(bodies.iter().map(String::as_str)));
+        tried += bodies.len() as u64;
+        if checked
+            .plan
+            .as_ref()
+            .is_err_and(|cause| cause == "an operand that changes the other")
+        {
+            continue;
+        }
         let sure: Vec<_> = in_plan(&checked, &batch)
             .into_iter()
             .enumerate()
             .filter_map(|(at, rows)| Some((at, rows?)))
             .collect();
         let expected = in_boa(&checked, &batch, sure.iter().map(|(at, _)| *at));
-        tried += bodies.len() as u64;
         compared += sure.len() as u64;
         with_rows += sure.iter().filter(|(_, rows)| !rows.is_empty()).count() as u64;
         let difference = sure

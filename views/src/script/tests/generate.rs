@@ -21,7 +21,7 @@ const RULES: &[(char, &[&str])] = &[
         "emit(‹E›, ‹E›);", "emit(‹E›);", "emit(‹B›, ‹N›);", "emit(‹T›, ‹A›);", "‹V› = ‹E›;", "‹V› ‹=› ‹E›;", "‹E›;",
         "var z;", "var u = ‹E›, z = ‹E›;", "emit(z); var z = 1;", "list.push(‹E›);", "bag[‹K›] = ‹E›;", "doc.‹m› = ‹E›;",
         "if (‹B›) { ‹S› }", "if (‹E›) { ‹S› } else { ‹S› ‹S› }", "if (‹B›) return;", "if (doc && doc.‹m›) { ‹S› }",
-        "{ let x = ‹i›; const c = ‹E›; ‹S› emit(x, c); }", "{ ‹S› let y; emit(y); }",
+        "{ let x = ‹i›; const c = ‹E›; ‹S› emit(x, c); }", "{ ‹S› let y; emit(y); }", "{ const c = ‹E›; let d = c || ‹v›; d = [d, c]; emit(d, (() => c)()); }",
         "for (var i = 0; i < 3; i++) { ‹L› emit(i, ‹E›); }", "for (let j = 2; j >= 0; --j) { x = j; ‹L› }",
         "{ let w = 0; while (w++ < 2) { ‹L› } }",
         "for (var k in doc.o) { ‹L› emit(k, doc.o[k]); }", "for (g in ‹E›) { ‹L› }", "for (const c in ‹O›) { emit(c, bag[c]); ‹L› }",
@@ -53,7 +53,7 @@ const RULES: &[(char, &[&str])] = &[
         "‹T›.‹c›(‹i›)", "‹T›.‹c›(‹i›, ‹i›)", "‹T›.‹c›(‹v›, ‹v›)", "‹T›.‹c›()", "‹A›.join(‹v›)", "‹A›.join()",
     ]),
     ('B', &[
-        "(‹v› ‹<› ‹v›)", "(‹E› ‹<› ‹E›)", "(‹T› ‹<› ‹T›)", "(‹N› ‹<› ‹N›)", "(!‹E›)", "(‹K› in ‹O›)", "(‹K› in ‹A›)", "‹O›.hasOwnProperty(‹K›)",
+        "(‹v› ‹<› ‹v›)", "(‹E› ‹<› ‹E›)", "(‹T› ‹<› ‹T›)", "(‹N› ‹<› ‹N›)", "('\\uffff' ‹<› doc.s)", "(!‹E›)", "(‹K› in ‹O›)", "(‹K› in ‹A›)", "‹O›.hasOwnProperty(‹K›)",
         "doc.hasOwnProperty('‹m›')", "Array.isArray(‹E›)", "isNaN(‹v›)", "‹A›.includes(‹v›)", "‹T›.includes(‹v›)", "‹T›.startsWith(‹T›)",
     ]),
     ('A', &[
