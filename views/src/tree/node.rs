@@ -112,10 +112,12 @@ impl From<StoredChild> for Child {
 }
 
 impl Node {
+    #[inline]
     pub fn len(&self) -> usize {
         self.ends.len()
     }
 
+    #[inline]
     pub fn is_leaf(&self) -> bool {
         self.children.is_empty()
     }
@@ -165,6 +167,7 @@ impl Node {
     }
 
     /// The size of the first `count` entries.
+    #[inline]
     pub(super) fn bytes_in(&self, count: usize) -> usize {
         self.start(count)
             + count * size_of::<[u32; 2]>()
@@ -175,6 +178,7 @@ impl Node {
         size_of::<Self>() + self.bytes_in(self.len())
     }
 
+    #[inline]
     pub(super) fn push(&mut self, key: &[u8], value: &[u8]) {
         self.data.extend_from_slice(key);
         let key_end = self.data.len() as u32;
@@ -217,12 +221,9 @@ impl Node {
             return flat.encode(out);
         }
         out.extend_from_slice(&(self.len() as u32).to_le_bytes());
-        out.extend(
-            self.ends
-                .as_flattened()
-                .iter()
-                .flat_map(|end| end.to_le_bytes()),
-        );
+        for end in self.ends.as_flattened() {
+            out.extend_from_slice(&end.to_le_bytes());
+        }
         out.extend_from_slice(&self.data);
     }
 
@@ -236,7 +237,7 @@ impl Node {
             data: data.to_vec(),
             ends: pairs
                 .iter()
-                .map(|pair| pair.map(u32::from_le_bytes))
+                .map(|&[key, value]| [u32::from_le_bytes(key), u32::from_le_bytes(value)])
                 .collect(),
             children: Vec::new(),
         };

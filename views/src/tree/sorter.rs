@@ -55,11 +55,13 @@ struct Spill {
     runs: Vec<Range<u64>>,
 }
 
+#[inline]
 fn lengths(record: &[u8]) -> (usize, Option<usize>) {
-    let word = |at: usize| u32::from_le_bytes([0, 1, 2, 3].map(|byte| record[at + byte]));
+    let head = u64::from_le_bytes(*record.first_chunk().expect("a record has a head"));
+    let (key_len, value_len) = (head as u32, (head >> 32) as u32);
     (
-        word(0) as usize,
-        (word(4) != REMOVE).then(|| word(4) as usize),
+        key_len as usize,
+        (value_len != REMOVE).then_some(value_len as usize),
     )
 }
 
@@ -68,6 +70,7 @@ fn record_len(record: &[u8]) -> usize {
     HEAD_BYTES + key_len + value_len.unwrap_or(0)
 }
 
+#[inline]
 fn decode(record: &[u8]) -> Edit<'_> {
     let (key_len, value_len) = lengths(record);
     let (key, rest) = record[HEAD_BYTES..].split_at(key_len);
@@ -77,6 +80,7 @@ fn decode(record: &[u8]) -> Edit<'_> {
     }
 }
 
+#[inline]
 fn order(record: &[u8], other: &[u8]) -> Ordering {
     let (edit, other) = (decode(record), decode(other));
     (edit.key, edit.value.is_none()).cmp(&(other.key, other.value.is_none()))
@@ -234,10 +238,12 @@ impl Edits {
 }
 
 impl Source {
+    #[inline]
     fn key(&self) -> Option<&[u8]> {
         Some(decode(self.record()?).key)
     }
 
+    #[inline]
     fn record(&self) -> Option<&[u8]> {
         match self {
             Self::Buffered { records, slots } => {
