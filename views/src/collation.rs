@@ -14,6 +14,7 @@ use std::sync::LazyLock;
 
 use icu_collator::options::CollatorOptions;
 use icu_collator::{CollatorBorrowed, CollatorPreferences};
+use taproom_store::json;
 
 const END: u8 = 0;
 const NULL: u8 = 1;
@@ -85,36 +86,13 @@ fn encode_number(number: f64, out: &mut Vec<u8>) {
 fn encode_string(escaped: &[u8], out: &mut Vec<u8>) {
     out.push(STRING);
     let Ok(()) = if escaped.contains(&b'\\') {
-        COLLATOR.write_sort_key_utf16_to(&unescape(escaped), out)
+        // UTF-16, because an escape may stand for a lone surrogate, which `str` cannot hold.
+        let units = json::code_units(&String::from_utf8_lossy(escaped));
+        COLLATOR.write_sort_key_utf16_to(&units, out)
     } else {
         COLLATOR.write_sort_key_utf8_to(escaped, out)
     };
     out.push(END);
-}
-
-/// Decodes to UTF-16 because JavaScript strings may hold lone surrogates, which `str` cannot.
-fn unescape(escaped: &[u8]) -> Vec<u16> {
-    let text = String::from_utf8_lossy(escaped);
-    let mut units = text.encode_utf16();
-    let mut plain = Vec::with_capacity(escaped.len());
-    while let Some(unit) = units.next() {
-        if unit != u16::from(b'\\') {
-            plain.push(unit);
-            continue;
-        }
-        plain.push(match units.next().unwrap_or(unit) as u8 {
-            b'b' => 0x08,
-            b'f' => 0x0c,
-            b'n' => 0x0a,
-            b'r' => 0x0d,
-            b't' => 0x09,
-            b'u' => units.by_ref().take(4).fold(0, |code, digit| {
-                code << 4 | char::from(digit as u8).to_digit(16).unwrap_or(0) as u16
-            }),
-            other => other.into(),
-        });
-    }
-    plain
 }
 
 /// The length of the sort key that `bytes` starts with.
@@ -147,29 +125,6 @@ pub fn prefix_len(sort_key: &[u8], level: u64) -> Option<usize> {
     })
 }
 
-/// The text of each element of a JSON array written without white space, with the offset at which
-/// it ends. Other values have no elements.
-pub fn elements(json: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
-    let mut tokens = Tokens(json.strip_prefix(b"[").unwrap_or_default());
-    let mut start = 1;
-    std::iter::from_fn(move || {
-        let mut depth = 0_usize;
-        loop {
-            match tokens.next()?[0] {
-                b'[' | b'{' => depth += 1,
-                b']' | b'}' => depth = depth.checked_sub(1)?,
-                _ => {}
-            }
-            if depth == 0 {
-                let end = json.len() - tokens.0.len();
-                let element = &json[start..end];
-                start = end + 1;
-                return Some((element, end));
-            }
-        }
-    })
-}
-
 /// The scalars and brackets of JSON text.
 struct Tokens<'a>(&'a [u8]);
 
@@ -179,22 +134,10 @@ impl<'a> Iterator for Tokens<'a> {
     fn next(&mut self) -> Option<&'a [u8]> {
         let separates = |byte: u8| byte <= b' ' || byte == b',' || byte == b':';
         let text = &self.0[self.0.iter().position(|&byte| !separates(byte))?..];
-        let mut len = 1;
-        match text[0] {
-            b'[' | b']' | b'{' | b'}' => {}
-            b'"' => {
-                while let Some(&byte) = text.get(len) {
-                    len += if byte == b'\\' { 2 } else { 1 };
-                    if byte == b'"' {
-                        break;
-                    }
-                }
-            }
-            _ => {
-                let ends = |&byte: &u8| separates(byte) || byte == b']' || byte == b'}';
-                len = text.iter().position(ends).unwrap_or(text.len());
-            }
-        }
+        let len = match text[0] {
+            b'[' | b']' | b'{' | b'}' => 1,
+            _ => json::value_end(text, 0),
+        };
         let (token, rest) = text.split_at(len.min(text.len()));
         self.0 = rest;
         Some(token)
@@ -245,7 +188,5 @@ mod tests {
         assert_eq!(prefix_len(&key, 2), Some(two.len() - 1));
         assert_eq!(prefix_len(&key, 4), None);
         assert_eq!(prefix_len(&sort_key("7"), 1), None);
-        let texts: Vec<_> = elements(json.as_bytes()).map(|(text, _)| text).collect();
-        assert_eq!(texts, [&br#""a,]""#[..], b"[1,[2]]", br#"{"b":null}"#]);
     }
 }

@@ -4,12 +4,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use taproom_store::StoredDesign;
+use tokio::sync::Semaphore;
 
 use crate::context::Context;
 use crate::definition::{Definition, Reduce};
 use crate::index::{Identity, Index, Indexer, Signal, Writer};
 use crate::script::{Cancel, MapFunction, ReduceFunction, ScriptError, ScriptHost};
 use crate::{Error, Result};
+
+/// How many queries of one view run its reduce function at once. Without a bound, a function that
+/// never returns would take every blocking thread, and disk reads need those too.
+const REDUCING_MAX: usize = 4;
 
 /// A design document as it was saved.
 #[derive(Debug, Clone)]
@@ -44,6 +49,8 @@ pub struct View {
     pub definition: Definition,
     pub index: Arc<Index>,
     reduce: OnceLock<ReduceFunction>,
+    /// A query holds one of these while it has a thread that may wait for the reduce function.
+    pub reducing: Arc<Semaphore>,
 }
 
 /// A view's functions, where they have been compiled already.
@@ -105,6 +112,7 @@ impl Design {
                     id: IDS.fetch_add(1, Ordering::Relaxed),
                     definition,
                     index,
+                    reducing: Arc::new(Semaphore::new(REDUCING_MAX)),
                     reduce: functions.reduce.map(OnceLock::from).unwrap_or_default(),
                 })
             })

@@ -16,6 +16,7 @@
 
 use serde_json::value::RawValue;
 use smallvec::SmallVec;
+use taproom_store::json;
 
 use crate::collation;
 use crate::script::Row;
@@ -94,9 +95,9 @@ fn spelling(key: &[u8]) -> u64 {
     if is_plain(key) {
         return 0;
     }
-    let elements = collation::elements(key).enumerate();
-    let unusual = elements.filter(|(_, (text, _))| !is_plain(text));
-    unusual.fold(0, |spelling, (index, (text, _))| {
+    let elements = json::elements(key).enumerate();
+    let unusual = elements.filter(|(_, text)| !is_plain(text));
+    unusual.fold(0, |spelling, (index, text)| {
         let hash = (crc32fast::hash(text) as u16)
             .rotate_left(index as u32)
             .max(1);

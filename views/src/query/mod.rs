@@ -199,15 +199,19 @@ impl Attempt<'_> {
             return Ok(answer);
         }
         let was_fresh = snapshot.position >= self.seqno;
+        // Time spent waiting for the index counts towards the age only if writes came meanwhile.
+        let now = Instant::now();
+        let is_exact = snapshot.position >= self.context.bucket.seqno();
+        let as_of = if is_exact { now } else { asked_at };
         Ok(results.put(
             key,
-            Cached::new(&answer, asked_at, was_fresh, snapshot.position),
+            Cached::new(&answer, as_of, was_fresh, snapshot.position),
         ))
     }
 
     /// Whether a cached result will do. It is exact if it was read at `exact_from` or later.
     fn accepts(&self, cached: &Cached, now: Instant, exact_from: u64) -> bool {
-        now.duration_since(cached.asked_at) < self.freshness.cache_ttl
+        now.duration_since(cached.as_of) < self.freshness.cache_ttl
             && cached.position >= self.context.flushed_at.load(Ordering::Acquire)
             && match self.freshness.stale {
                 Stale::False => cached.position >= exact_from,

@@ -133,6 +133,10 @@ impl Renderer {
         Ok(())
     }
 
+    pub fn runs_scripts(&self) -> bool {
+        self.shape != Shape::Rows && matches!(self.view.definition.reduce, Some(Reduce::Custom(_)))
+    }
+
     pub fn take(&mut self) -> Vec<u8> {
         self.taken_bytes += self.out.len() as u64;
         std::mem::take(&mut self.out)

@@ -36,22 +36,22 @@ pub struct Cached {
     body: Bytes,
     etag: Bytes,
     warning: Option<String>,
-    /// When its query arrived: it reflects every write before that, if `was_fresh`.
-    pub asked_at: Instant,
+    /// It reflects every write before this, if it `was_fresh`.
+    pub as_of: Instant,
     pub was_fresh: bool,
     /// The position of the snapshot that it was read from.
     pub position: u64,
 }
 
 impl Cached {
-    pub fn new(answer: &Answer, asked_at: Instant, was_fresh: bool, position: u64) -> Self {
+    pub fn new(answer: &Answer, as_of: Instant, was_fresh: bool, position: u64) -> Self {
         let hash = foldhash::quality::FixedState::default().hash_one(&answer.body);
         Self {
             // A copy has no spare capacity, which the quota would not know of.
             body: Bytes::copy_from_slice(&answer.body),
             etag: format!("\"{hash:016x}\"").into(),
             warning: answer.warning.clone(),
-            asked_at,
+            as_of,
             was_fresh,
             position,
         }
@@ -99,7 +99,7 @@ impl ResultCache {
     ) -> Option<Answer> {
         let cached = self.entries.get(key).filter(|cached| will_do(cached))?;
         self.hits.fetch_add(1, Ordering::Relaxed);
-        Some(cached.answer(true, now.duration_since(cached.asked_at).as_secs()))
+        Some(cached.answer(true, now.duration_since(cached.as_of).as_secs()))
     }
 
     /// Keeps a result, and gives the answer for the query that computed it.

@@ -81,7 +81,15 @@ impl Stream {
             if matches!(outcome, Err(Pause::NeedsThread | Pause::Full))
                 && renderer.out.len() < full_bytes
             {
+                let mut turn = None;
+                if renderer.runs_scripts() {
+                    turn = Arc::clone(&renderer.view.reducing)
+                        .acquire_owned()
+                        .await
+                        .ok();
+                }
                 (renderer, outcome) = blocking::run(move |cancel| {
+                    let _turn = turn;
                     let outcome = renderer.fill(full_bytes, &mut { BLOCKING_STEPS }, Some(cancel));
                     (renderer, outcome)
                 })

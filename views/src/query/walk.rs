@@ -6,6 +6,8 @@
 
 use std::ops::Range;
 
+use taproom_store::json;
+
 use super::cursor::Cursor;
 use super::params::{Grouping, Span};
 use crate::collation;
@@ -200,8 +202,8 @@ impl Walk {
 
 /// The first `level` elements of an array key. Other keys stay whole.
 fn group_key(key: &[u8], level: Option<u64>) -> Vec<u8> {
-    match level.and_then(|level| collation::elements(key).nth(level as usize - 1)) {
-        Some((_, end)) => [&key[..end], b"]"].concat(),
+    match level.and_then(|level| json::elements(key).nth(level as usize - 1)) {
+        Some(last) => [&key[..json::span(key, last).end], b"]"].concat(),
         None => key.to_vec(),
     }
 }

@@ -17,6 +17,10 @@ use crate::cache::Cache;
 /// How much an [`Appender`] gathers before it writes.
 const WRITE_BYTES: usize = 128 << 10;
 
+/// Indexes leave this much of the disk free, or a twentieth of a small one. It is half of what the
+/// store keeps for deletions and compaction, so views can still follow those.
+const RESERVE_BYTES: u64 = 128 << 20;
+
 /// The largest node that is copied and checked without leaving the calling thread.
 const INSTANT_READ_BYTES: u32 = 32 << 10;
 
@@ -159,6 +163,21 @@ fn read_if_in_memory(_file: &File, _bytes: &mut [u8], _offset: u64) -> bool {
     false
 }
 
+/// Fails if the disk that holds `file` is too full for indexes.
+pub(super) fn check_space(file: &File) -> io::Result<()> {
+    match rustix::fs::fstatvfs(file) {
+        Ok(disk)
+            if disk.f_bavail < (disk.f_blocks / 20).min(RESERVE_BYTES / disk.f_frsize.max(1)) =>
+        {
+            Err(io::Error::new(
+                io::ErrorKind::StorageFull,
+                "the disk is nearly full",
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// The one writer of a [`NodeFile`]. What it appends may be read only after [`Appender::flush`].
 pub struct Appender {
     pub file: Arc<NodeFile>,
@@ -203,7 +222,11 @@ impl Appender {
     }
 
     fn write_buffer(&mut self) -> io::Result<()> {
-        let written = self.file.file.write_all_at(&self.buffer, self.offset);
+        if self.buffer.is_empty() {
+            return Ok(());
+        }
+        let file = &self.file.file;
+        let written = check_space(file).and_then(|()| file.write_all_at(&self.buffer, self.offset));
         // Offsets name nodes in the cache, so not even those of a failed write are used again.
         self.offset = self.end();
         self.buffer.clear();

@@ -14,6 +14,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::TreeError;
+use super::file::check_space;
 use crate::pace::Pace;
 
 const HEAD_BYTES: usize = 8;
@@ -169,6 +170,7 @@ impl Spill {
         while let Some(record) = edits.source.record() {
             if out.buffer().len() + record.len() > out.capacity() {
                 pace.step()?;
+                check_space(&self.file)?;
             }
             out.write_all(record)?;
             edits.advance()?;
