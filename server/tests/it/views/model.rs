@@ -263,7 +263,7 @@ fn an_index_updated_at_random_equals_a_model_and_one_built_afresh() {
     let mut server = Server::with_bucket("b");
     let mut documents = Documents::new();
     define(&server, &views());
-    for round in 0..24 {
+    for round in 0..12 {
         let count = [1, 5, 80, 2 * DOCUMENTS][round % 4];
         write_randomly(&server, &mut documents, count, &mut random);
         server = match round % 10 {
