@@ -57,7 +57,11 @@ export const refreshFrame = latest(
   (error) =>
     patch(
       outage,
-      notice("bad", h("b", {}, reason(error)), " What is shown may be out of date. Trying again…"),
+      notice(
+        "bad",
+        h("b", {}, reason(error)),
+        h("p", {}, "What is shown may be out of date. Trying again…"),
+      ),
     ),
 );
 
