@@ -34,7 +34,7 @@ struct Arguments {
     #[arg(value_name = "SUITE", value_parser = suites::parser())]
     suites: &'static [Suite],
     /// Also put each table between its markers in this page, such as docs/performance.md
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["rows", "scale"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["rows", "scale", "profile"])]
     page: Option<PathBuf>,
     #[command(flatten)]
     options: Options,

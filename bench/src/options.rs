@@ -48,7 +48,7 @@ pub struct Options {
     /// Draw the hot-path suite's chart in this SVG file
     #[arg(long, value_name = "FILE")]
     pub chart: Option<PathBuf>,
-    /// Record Taproom with perf, into DIR/ROW.perf
+    /// Record Taproom with perf, into DIR/ROW.perf; this slows it and not its peer
     #[arg(long, value_name = "DIR")]
     pub profile: Option<PathBuf>,
 }

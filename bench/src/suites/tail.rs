@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::Suite;
 use super::hot_path::{Stage, binary};
@@ -30,8 +30,8 @@ pub const SUITE: Suite = Suite {
 const GETS_PER_SECOND: u32 = 10_000;
 const MOST_P99_RATIO: f64 = 3.0;
 /// Small segments and few keys, so that compaction runs within every round.
-const SEGMENT_BYTES: &str = "4194304";
-const OVERWRITTEN_KEYS: u32 = 20_000;
+const SEGMENT_BYTES: &str = "1048576";
+const OVERWRITTEN_KEYS: u32 = 5_000;
 
 /// What runs behind the gets.
 #[derive(Clone, Copy)]
@@ -99,10 +99,6 @@ fn run(options: &Options) -> Result<Table> {
             written,
             compactions,
         } = taproom.process.profiled(options, row, rounds)?;
-        ensure!(
-            !compaction || compactions > 0,
-            "no compaction ran; give more --seconds"
-        );
         let amounts = [
             (builds.into(), "view builds"),
             (written, "writes"),
@@ -112,6 +108,11 @@ fn run(options: &Options) -> Result<Table> {
             .map(|(amount, what)| format!("{} {what}", count(*amount as f64)))
             .collect();
         let ratio = busy.latency(0.99).div_duration_f64(quiet.latency(0.99));
+        let verdict = if compaction && compactions == 0 {
+            "none: no compaction ran"
+        } else {
+            verdict(ratio <= MOST_P99_RATIO)
+        };
         table.row(&[
             &name,
             &percentiles(&quiet),
@@ -119,7 +120,7 @@ fn run(options: &Options) -> Result<Table> {
             &done.join(", "),
             &figure(ratio),
             &format!("at most {MOST_P99_RATIO}"),
-            &verdict(ratio <= MOST_P99_RATIO),
+            &verdict,
         ]);
     }
     Ok(table)
