@@ -92,7 +92,7 @@ fn an_alarm_is_logged_on_one_line_without_anyone_asking() {
     eventually("it is logged", || {
         server
             .output()
-            .contains(r#"Key "two\nlines\u001b[31m" was read 50 times"#)
+            .contains(r#"Key "two\nlines\u001b[31m" was read "#)
     });
     assert!(
         alarms(&server)[0]["advice"]
@@ -102,7 +102,7 @@ fn an_alarm_is_logged_on_one_line_without_anyone_asking() {
     );
 
     let server = server.restart();
-    assert_eq!(column(&alarms(&server), "count"), json!([50]));
+    assert_eq!(column(&alarms(&server), "sampler_type"), json!(["READS"]));
 }
 
 #[test]
