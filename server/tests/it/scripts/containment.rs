@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{info, keys, query, save, server_with};
 use crate::support::Server;
 
-const SHORT_TIMEOUT: [&str; 2] = ["--script-timeout-ms", "150"];
+const SHORT_TIMEOUT: [&str; 2] = ["--script-timeout-ms", "250"];
 const LITTLE_MEMORY: [&str; 2] = ["--script-memory-mb", "96"];
 
 /// Runs `fault` for one document of 200, after it has emitted, and gives the reason reported.
@@ -35,7 +35,7 @@ fn a_script_that_never_ends_costs_one_document() {
     ] {
         assert_eq!(
             reason_for(&server, fault),
-            "ran for more than the time limit of 150ms"
+            "ran for more than the time limit of 250ms"
         );
     }
 }

@@ -5,12 +5,14 @@
 //! into day, time and zone by what surrounds each number and word. Local time is always UTC
 //! here, so that an index does not depend on where it was built.
 
+mod token;
+
+pub use token::is_space;
+use token::{Token, scan};
+
 /// The furthest from 1970 that a JavaScript date can be.
 const MAX_TIME_MS: f64 = 8.64e15;
 const DAY_MS: i64 = 86_400_000;
-const MONTHS: [&str; 12] = [
-    "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
-];
 
 /// `Date.parse(text)`.
 pub fn parse(text: &str) -> f64 {
@@ -69,92 +71,6 @@ fn days_since_1970(year: i64, month: i64) -> i64 {
     };
     let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);
     year * 365 + leap_days + (153 * month + 2) / 5 - 719_468
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Token {
-    Number {
-        value: i64,
-        digits: usize,
-    },
-    Sign(i64),
-    Symbol(char),
-    Month(i64),
-    /// `am` or `pm`, as hours to add.
-    Meridiem(i64),
-    /// A named zone, as hours from UTC.
-    Zone(i64),
-    Z,
-    T,
-    Word,
-    Space,
-    /// Other punctuation, or a remark in parentheses.
-    Ignored,
-    End,
-}
-
-/// Whether JavaScript counts a character as white space.
-pub fn is_space(character: char) -> bool {
-    (character.is_whitespace() && character != '\u{85}') || character == '\u{feff}'
-}
-
-fn scan(rest: &mut &str) -> Token {
-    let Some(first) = rest.chars().next().filter(|&c| c != '\0') else {
-        return Token::End;
-    };
-    let mut take = |belongs: &mut dyn FnMut(char) -> bool| {
-        let (run, after) = rest.split_at(rest.find(|c| !belongs(c)).unwrap_or(rest.len()));
-        *rest = after;
-        run
-    };
-    if first.is_ascii_digit() {
-        let run = take(&mut |c| c.is_ascii_digit());
-        let significant = run.trim_start_matches('0').bytes().take(9);
-        let value = significant.fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
-        return Token::Number {
-            value,
-            digits: run.len(),
-        };
-    }
-    if first >= 'A' && !is_space(first) {
-        return keyword(&take(&mut |c| c >= 'A' && !is_space(c)).to_ascii_lowercase());
-    }
-    if first == '(' {
-        let mut depth = 0;
-        take(&mut |c| {
-            depth += i64::from(c == '(') - i64::from(c == ')');
-            depth > 0 && c != '\0'
-        });
-        *rest = rest.strip_prefix(')').unwrap_or(rest);
-        return Token::Ignored;
-    }
-    *rest = &rest[first.len_utf8()..];
-    match first {
-        '+' => Token::Sign(1),
-        '-' => Token::Sign(-1),
-        ':' | '.' | ')' => Token::Symbol(first),
-        _ if is_space(first) => Token::Space,
-        _ => Token::Ignored,
-    }
-}
-
-fn keyword(word: &str) -> Token {
-    match word {
-        "am" => Token::Meridiem(0),
-        "pm" => Token::Meridiem(12),
-        "z" => Token::Z,
-        "t" => Token::T,
-        "ut" | "utc" | "gmt" => Token::Zone(0),
-        "edt" => Token::Zone(-4),
-        "est" | "cdt" => Token::Zone(-5),
-        "cst" | "mdt" => Token::Zone(-6),
-        "mst" | "pdt" => Token::Zone(-7),
-        "pst" => Token::Zone(-8),
-        _ => (1..)
-            .zip(MONTHS)
-            .find(|(_, name)| word.starts_with(name))
-            .map_or(Token::Word, |(month, _)| Token::Month(month)),
-    }
 }
 
 struct Parser<'a> {
