@@ -38,6 +38,7 @@ pub async fn answer(
                 return Err(Failure::invalid("HELLO takes a list of 16-bit features"));
             };
             let (features, granted) = Features::negotiate(asked);
+            session.dismiss_guest();
             session.features = features;
             output.success(to, &granted);
         }
@@ -54,6 +55,7 @@ pub async fn answer(
             advance_login(session, progress, to, output)?;
         }
         Control::SelectBucket => {
+            session.dismiss_guest();
             session.select(&String::from_utf8_lossy(parts.key)).await?;
             output.success(to, &[]);
         }

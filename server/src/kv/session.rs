@@ -22,6 +22,8 @@ pub struct Session {
     /// A login that awaits the client's next message.
     pub exchange: Option<Box<Exchange>>,
     user: Option<Arc<User>>,
+    /// Admitted without a login, for `--memcached-bucket` only.
+    is_guest: bool,
     selected: Option<Selected>,
 }
 
@@ -37,14 +39,15 @@ struct Selected {
 impl Session {
     pub fn new(node: Arc<Node>, link: Link) -> Self {
         // memcached clients log in only if they are given a password.
-        let is_open = node.config.memcached_bucket.is_some() && !node.access.has_password();
-        let user = is_open.then(|| Arc::clone(node.access.administrator()));
+        let is_guest = node.config.memcached_bucket.is_some() && !node.access.has_password();
+        let user = is_guest.then(|| Arc::clone(node.access.administrator()));
         Self {
             node,
             link,
             features: Features::default(),
             exchange: None,
             user,
+            is_guest,
             selected: None,
         }
     }
@@ -60,6 +63,14 @@ impl Session {
     pub fn log_out(&mut self) {
         self.enter(Phase::Head);
         (self.user, self.selected, self.exchange) = (None, None, None);
+        self.is_guest = false;
+    }
+
+    /// A client that greets or picks a bucket is not a plain memcached one, and must log in.
+    pub fn dismiss_guest(&mut self) {
+        if self.is_guest {
+            self.log_out();
+        }
     }
 
     /// Fails if the password has changed since the exchange began.

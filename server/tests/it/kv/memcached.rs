@@ -61,3 +61,15 @@ fn without_a_bucket_for_them_the_refusal_names_the_flag() {
     let refusal = Wire::connect(&server).expect(NO_ACCESS, &request(GET, "k"));
     assert!(refusal.text().contains("--memcached-bucket"));
 }
+
+#[test]
+fn no_other_bucket_is_open_without_a_login() {
+    let server = Server::start_with(&["--memcached-bucket", "b"]);
+    server.create_bucket("b");
+    server.create_bucket("other");
+    Wire::connect(&server).expect(NO_ACCESS, &request(SELECT_BUCKET, "other"));
+
+    let mut wire = Wire::connect(&server);
+    wire.expect(OK, &request(HELLO, "sdk"));
+    wire.expect(NO_ACCESS, &request(GET, "k"));
+}
