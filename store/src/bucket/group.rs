@@ -17,7 +17,7 @@ use parking_lot::MutexGuard;
 use super::Bucket;
 use super::read::check_key;
 use crate::disk::{Ledger, Update, Version};
-use crate::ram::{Lock, Residence, Stored};
+use crate::ram::{Lock, Stored};
 use crate::traffic::Access;
 use crate::{
     Action, Document, Durability, Error, Expiry, MAX_DOCUMENT_BYTES, Meta, Put, PutMode, Result,
@@ -191,24 +191,9 @@ impl<'a> Group<'a> {
     }
 
     fn target(&self, key: Bytes, hash: u64) -> Result<Target> {
-        let (stored, lock) = if let Some(staged) = self.latest_staged(&key, hash) {
-            (staged.version(), None)
-        } else {
-            let (known, lock) = self.bucket.ram.look(&key, hash, true, |residence, lock| {
-                let known = match residence {
-                    Residence::Resident(found) => Some(Some(Version {
-                        meta: found.meta,
-                        body_bytes: found.body.len() as u32,
-                    })),
-                    Residence::Absent => Some(None),
-                    Residence::Unknown => None,
-                };
-                (known, lock.copied())
-            });
-            (
-                known.map_or_else(|| self.bucket.disk.version(&key), Ok)?,
-                lock,
-            )
+        let (stored, lock) = match self.latest_staged(&key, hash) {
+            Some(staged) => (staged.version(), None),
+            None => self.bucket.version_and_lock(&key, hash, true)?,
         };
         let current = stored
             .map(|stored| stored.meta)

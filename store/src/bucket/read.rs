@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 
 use super::Bucket;
+use crate::disk::Version;
 use crate::ram::{Flight, Lock, Residence};
 use crate::traffic::Access;
 use crate::{Document, DocumentRef, Error, LOCKED_CAS, MAX_KEY_BYTES, Meta, Result};
@@ -163,19 +164,44 @@ impl Bucket {
         limit: usize,
     ) -> Result<Vec<(Bytes, Meta)>> {
         self.check_open()?;
-        let mut keys = self.disk.keys(
-            prefix,
-            after.unwrap_or_default(),
-            limit.min(MAX_LISTED_KEYS),
-            self.now_s(),
-        )?;
-        for (key, meta) in &mut keys {
-            let seen = self.ram.look(key, self.ram.hash(key), false, |_, lock| {
-                self.as_clients_see(*meta, lock)
-            });
-            *meta = seen.unwrap_or(*meta);
+        let mut listed = Vec::new();
+        let mut after = Bytes::copy_from_slice(after.unwrap_or_default());
+        // Goes round again only to replace keys that were deleted meanwhile.
+        while let wanted @ 1.. = limit.min(MAX_LISTED_KEYS) - listed.len() {
+            let keys = self.disk.keys(prefix, &after, wanted, self.now_s())?;
+            for key in &keys {
+                let (stored, lock) = self.version_and_lock(key, self.ram.hash(key), false)?;
+                let meta =
+                    stored.and_then(|stored| self.as_clients_see(stored.meta, lock.as_ref()));
+                listed.extend(meta.map(|meta| (key.clone(), meta)));
+            }
+            let Some(last) = keys.get(wanted - 1) else {
+                break;
+            };
+            after = last.clone();
         }
-        Ok(keys)
+        Ok(listed)
+    }
+
+    /// The key's version, expired or not, and its lock, lapsed or not.
+    pub(super) fn version_and_lock(
+        &self,
+        key: &[u8],
+        hash: u64,
+        is_use: bool,
+    ) -> Result<(Option<Version>, Option<Lock>)> {
+        let (known, lock) = self.ram.look(key, hash, is_use, |residence, lock| {
+            let known = match residence {
+                Residence::Resident(found) => Some(Some(Version {
+                    meta: found.meta,
+                    body_bytes: found.body.len() as u32,
+                })),
+                Residence::Absent => Some(None),
+                Residence::Unknown => None,
+            };
+            (known, lock.copied())
+        });
+        Ok((known.map_or_else(|| self.disk.version(key), Ok)?, lock))
     }
 }
 

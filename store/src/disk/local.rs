@@ -12,10 +12,10 @@ use parking_lot::Mutex;
 use super::keys::KeyIndex;
 use super::log::Log;
 use super::numbers::Numbers;
-use super::recovery::{Summary, recover};
+use super::recovery::{recover, save_summary};
 use super::{DiskStats, DiskTier, Ledger, Snapshot, Update, Version};
 use crate::fs::FileSystem;
-use crate::{Document, Error, Meta, Options, Result};
+use crate::{Document, Error, Options, Result};
 
 /// What sled was measured to keep in memory for each key, whatever its cache size.
 const SLED_BYTES_PER_KEY: u64 = 50;
@@ -69,33 +69,14 @@ impl LocalDisk {
 
 impl DiskTier for LocalDisk {
     fn version(&self, key: &[u8]) -> Result<Option<Version>> {
-        self.index.get(key)
+        self.log.version(key)
     }
 
     fn read(&self, key: &[u8]) -> Result<Option<Document>> {
-        let mut missed_seqno = 0;
-        loop {
-            let Some(Version { meta, .. }) = self.index.get(key)? else {
-                return Ok(None);
-            };
-            if meta.seqno == missed_seqno {
-                return Err(self.log.missing_record(meta.seqno));
-            }
-            if let Some(document) = self.log.read(meta.seqno)? {
-                return Ok(Some(document));
-            }
-            // Overwritten and compacted away since the lookup.
-            missed_seqno = meta.seqno;
-        }
+        self.log.read(key)
     }
 
-    fn keys(
-        &self,
-        prefix: &[u8],
-        after: &[u8],
-        limit: usize,
-        now: u32,
-    ) -> Result<Vec<(Bytes, Meta)>> {
+    fn keys(&self, prefix: &[u8], after: &[u8], limit: usize, now: u32) -> Result<Vec<Bytes>> {
         self.index.keys(prefix, after, limit, now)
     }
 
@@ -137,9 +118,7 @@ impl DiskTier for LocalDisk {
     }
 
     fn append(&self, updates: &[Update<'_>], publish: &mut dyn FnMut()) -> Result<()> {
-        let sizes = updates
-            .iter()
-            .map(|update| super::log::stored_bytes(update.key, &update.version()));
+        let sizes = updates.iter().map(Update::stored_bytes);
         let mut allowance = self.allowance.lock();
         allowance.bytes = allowance.bytes.saturating_sub(sizes.sum());
         drop(allowance);
@@ -154,7 +133,6 @@ impl DiskTier for LocalDisk {
         let (seqno, _) = self.next_numbers()?;
         self.log.clear(seqno, || {
             self.index.clear(&paused);
-            self.index.resume(seqno, 0);
             publish();
         })
     }
@@ -212,17 +190,12 @@ impl DiskTier for LocalDisk {
     }
 
     fn close(&self, memo: Option<Vec<u8>>) -> Result<()> {
-        let fingerprint = self.index.close();
+        let keys = self.index.close();
         let Some(memo) = memo else { return Ok(()) };
         self.log.sync()?;
         let summarise = || {
             self.log.check_writable()?;
-            let summary = Summary {
-                log: self.log.summary(),
-                keys_fingerprint: fingerprint?,
-                memo,
-            };
-            summary.save(&*self.options.files, &self.folder)
+            save_summary(&*self.options.files, &self.folder, &self.log, keys?, memo)
         };
         if let Err(error) = summarise() {
             log::warn!("the next start will check the whole log: {error}");

@@ -72,13 +72,8 @@ pub(crate) trait DiskTier: Send + Sync {
     /// A key's current document, expired or not.
     fn read(&self, key: &[u8]) -> Result<Option<Document>>;
     /// The first `limit` keys with `prefix` after `after`, among documents unexpired at `now`.
-    fn keys(
-        &self,
-        prefix: &[u8],
-        after: &[u8],
-        limit: usize,
-        now: u32,
-    ) -> Result<Vec<(Bytes, Meta)>>;
+    /// Some may have been deleted meanwhile.
+    fn keys(&self, prefix: &[u8], after: &[u8], limit: usize, now: u32) -> Result<Vec<Bytes>>;
     /// Passes on, in batches, at least every key whose document has expired at `now`.
     fn expired(&self, now: u32, sweep: &mut dyn FnMut(&[Bytes]) -> Result<()>) -> Result<()>;
 

@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 
 use bytes::Buf;
 
+use super::log::MAX_SEQNO;
 use super::{with_checksum, without_checksum};
 use crate::error::AtPath;
 use crate::fs::{FileSystem, replace_file};
-use crate::{Clock, Result};
+use crate::{Clock, Error, Result};
 
 const RANGE: u64 = 1 << 20;
 
@@ -46,6 +47,11 @@ impl Numbers {
     pub fn next(&mut self, files: &dyn FileSystem) -> Result<(u64, u64)> {
         if self.last == self.ceiling {
             let ceiling = self.ceiling + RANGE;
+            if ceiling > MAX_SEQNO {
+                let reason =
+                    "the bucket has used up its sequence numbers; export it and load it anew";
+                return Err(Error::Storage(reason.to_owned()));
+            }
             let fields = [ceiling.to_le_bytes(), self.cas_base.to_le_bytes()].concat();
             replace_file(files, &self.path, &with_checksum(fields)).at(&self.path)?;
             self.ceiling = ceiling;

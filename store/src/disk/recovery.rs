@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::keys::KeyIndex;
+use super::keys::{self, KeyIndex, Presence};
 use super::log::{self as log_files, Log};
 use super::{with_checksum, without_checksum};
 use crate::error::AtPath;
@@ -20,25 +20,41 @@ use crate::{Error, Options, Result};
 const SUMMARY_MAGIC: &[u8] = b"TAPSUM01";
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Summary {
-    pub log: log_files::Summary,
-    pub keys_fingerprint: u32,
-    pub memo: Vec<u8>,
+struct Summary {
+    log: log_files::Summary,
+    keys: keys::Summary,
+    memo: Vec<u8>,
+}
+
+fn locator_path(folder: &Path) -> PathBuf {
+    folder.join("keys/locator")
 }
 
 fn summary_path(folder: &Path) -> PathBuf {
     folder.join("keys/summary")
 }
 
-impl Summary {
-    pub fn save(&self, files: &dyn FileSystem, folder: &Path) -> Result<()> {
-        let (path, keys) = (summary_path(folder), folder.join("keys"));
-        let bytes = postcard::to_extend(self, SUMMARY_MAGIC.to_vec())
-            .expect("writing to a vector cannot fail");
-        std::fs::create_dir_all(&keys).at(&keys)?;
-        replace_file(files, &path, &with_checksum(bytes)).at(&path)
-    }
+/// Leaves what the next start needs to be quick. The log must be synced.
+pub(super) fn save_summary(
+    files: &dyn FileSystem,
+    folder: &Path,
+    log: &Log,
+    keys: keys::Summary,
+    memo: Vec<u8>,
+) -> Result<()> {
+    let (path, keys_folder) = (summary_path(folder), folder.join("keys"));
+    std::fs::create_dir_all(&keys_folder).at(&keys_folder)?;
+    let summary = Summary {
+        log: log.summarise(&locator_path(folder))?,
+        keys,
+        memo,
+    };
+    let bytes = postcard::to_extend(&summary, SUMMARY_MAGIC.to_vec())
+        .expect("writing to a vector cannot fail");
+    replace_file(files, &path, &with_checksum(bytes)).at(&path)
+}
 
+impl Summary {
     fn take(files: &dyn FileSystem, folder: &Path) -> Result<Option<Self>> {
         let path = summary_path(folder);
         let Ok(bytes) = std::fs::read(&path) else {
@@ -72,58 +88,56 @@ pub(super) fn recover(
         log_files::salvage(files, &log_folder, &discard_derived)?;
     }
     let summary = Summary::take(files, folder)?;
-    let log = Log::open(&log_folder, options)?;
-
-    let mut is_index_intact = true;
-    let mut memo = None;
-    if let Some(summary) = summary {
-        is_index_intact = index
-            .fingerprint()
-            .is_ok_and(|found| found == summary.keys_fingerprint);
-        memo = log.adopt(summary.log).then_some(summary.memo);
-    }
+    let mut log = Log::open(&log_folder, options)?;
+    let (keys_summary, memo) = summary
+        .and_then(|summary| {
+            log.adopt(summary.log, &locator_path(folder))
+                .then_some((summary.keys, summary.memo))
+        })
+        .unzip();
+    std::fs::remove_file(locator_path(folder)).ok();
     if memo.is_none() && log.scan()? {
         discard_derived()?;
     }
 
-    let must_count = memo.is_none();
-    let resumed = if is_index_intact {
-        // sled panics on some kinds of damage.
-        catch_unwind(AssertUnwindSafe(|| {
-            index.load(&(log.purge_seqno()..=log.seqno()))?;
-            catch_up(&log, index, must_count)
-        }))
-        .unwrap_or_else(|_| Err(Error::Storage("the key index is unreadable".to_owned())))
-    } else {
-        Err(Error::Storage(
-            "the key index has changed since the last stop".to_owned(),
-        ))
-    };
-    match resumed {
+    // sled panics on some kinds of damage.
+    let resumed = catch_unwind(AssertUnwindSafe(|| resume_index(&log, index, keys_summary)));
+    match resumed.unwrap_or_else(|_| Err(Error::Storage("the key index is unreadable".to_owned())))
+    {
         Ok(()) => {}
         Err(damage @ Error::Damaged { .. }) => return Err(damage),
         Err(reason) => {
             log::warn!("{}: {reason}; rebuilding it from the log", folder.display());
             index.clear(&index.pause());
-            catch_up(&log, index, must_count)?;
+            catch_up(&log, index)?;
         }
     }
-    index.resume(log.seqno(), log.documents_after(0));
+    index.resume(log.seqno());
     Ok((log, memo))
 }
 
-fn catch_up(log: &Log, index: &KeyIndex, must_count: bool) -> Result<()> {
+fn resume_index(log: &Log, index: &KeyIndex, summary: Option<keys::Summary>) -> Result<()> {
+    let usable = log.purge_seqno()..=log.seqno();
+    if let Some(summary) = summary {
+        return index.adopt(summary, &usable);
+    }
+    index.load(&usable)?;
+    catch_up(log, index)?;
+    if index.count()? != log.documents_after(0) {
+        return Err(Error::Storage(
+            "the key index disagrees with the log".to_owned(),
+        ));
+    }
+    Ok(())
+}
+
+fn catch_up(log: &Log, index: &KeyIndex) -> Result<()> {
     log.replay(index.checkpoint_seqno(), |key, seqno, version| {
-        index.replay(key, seqno, version);
+        index.replay(key, seqno, Presence::of(version));
         if index.is_over_limit() {
             // The log was synced when it was opened.
             index.checkpoint(|| Ok(()), &|| false)?;
         }
         Ok(())
-    })?;
-    if must_count {
-        log.forget_live();
-        index.visit_all(|key, version| log.mark_live(key, version))?;
-    }
-    Ok(())
+    })
 }

@@ -17,8 +17,8 @@ use crate::{Document, Settings, Stats, TypeStats};
 /// Views and pending index updates may each take this fraction of the quota, and so may one
 /// cold document.
 const SHARE_FRACTION: usize = 4;
-/// Start-up replays the pending index updates, so a large quota must not allow too many.
-const MAX_PENDING_BYTES: usize = 96 << 20;
+/// Listing keys walks the pending index updates, so a large quota must not allow too many.
+const MAX_PENDING_BYTES: usize = 64 << 20;
 /// How many types `_stats` lists beside the hot ones.
 const LISTED_TYPES: usize = 32;
 

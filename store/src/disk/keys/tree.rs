@@ -1,4 +1,4 @@
-//! The part of the key index that is in sled: key to version, and expiry time to key.
+//! The part of the key index that is in sled: key to expiry time, and the reverse.
 //!
 //! sled is used only as it was measured to behave well: small entries, single inserts in key
 //! order (a batch takes a process-wide lock), a small cache, its epoch garbage drained by
@@ -9,25 +9,15 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
-use crate::disk::Version;
+use super::{Presence, STEP_KEYS};
 use crate::error::AtPath;
-use crate::{Error, Meta, Result};
+use crate::{Error, Result};
 
 const CACHE_BYTES: u64 = 4 << 20;
 /// Changes with the encoding of entries, so that an older index is rebuilt.
 const MARK_KEY: &str = "checkpoint-1";
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// How far the tree follows the log.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Mark {
-    /// Every update up to here is in the tree. Some later ones may be too.
-    pub seqno: u64,
-    /// How many keys it holds, if that is known and no later update is in it.
-    pub keys: Option<u64>,
-}
 
 pub(super) struct Tree {
     folder: PathBuf,
@@ -36,19 +26,8 @@ pub(super) struct Tree {
     marks: sled::Tree,
 }
 
-type Fields = (u64, u64, u64, u32, u32, bool, u32);
-
-fn encode(&Version { meta, body_bytes }: &Version) -> sled::IVec {
-    let fields: Fields = (
-        meta.seqno,
-        meta.cas,
-        meta.revision,
-        meta.flags,
-        meta.expiry,
-        meta.is_json,
-        body_bytes,
-    );
-    (&*postcard::to_slice(&fields, &mut [0; 64]).expect("seven integers fit")).into()
+fn encode(number: u64) -> sled::IVec {
+    (&*postcard::to_slice(&number, &mut [0; 10]).expect("a varint fits")).into()
 }
 
 fn expiry_key(expiry: u32, key: &[u8]) -> Vec<u8> {
@@ -56,7 +35,7 @@ fn expiry_key(expiry: u32, key: &[u8]) -> Vec<u8> {
 }
 
 /// Frees the pages that sled has replaced, which it would otherwise keep for a long time.
-pub(super) fn drain_garbage() {
+fn drain_garbage() {
     for _ in 0..64 {
         crossbeam_epoch::pin().flush();
     }
@@ -85,51 +64,35 @@ impl Tree {
         result.map_err(|error| failure(&self.folder, error))
     }
 
-    fn decode(&self, bytes: &[u8]) -> Result<Version> {
-        let (seqno, cas, revision, flags, expiry, is_json, body_bytes): Fields =
-            self.check(postcard::from_bytes(bytes))?;
-        Ok(Version {
-            meta: Meta {
-                seqno,
-                cas,
-                revision,
-                flags,
-                expiry,
-                is_json,
-            },
-            body_bytes,
-        })
+    fn decode(&self, value: &[u8]) -> Result<Presence> {
+        self.check(postcard::from_bytes(value)).map(Presence::Until)
     }
 
-    pub fn mark(&self) -> Result<Option<Mark>> {
+    /// Every update up to this sequence number is in the tree. Some later ones may be too.
+    pub fn mark(&self) -> Result<Option<u64>> {
         self.check(self.marks.get(MARK_KEY))?
             .map(|bytes| self.check(postcard::from_bytes(&bytes)))
             .transpose()
     }
 
-    pub fn set_mark(&self, mark: Mark) -> Result<()> {
-        self.check(
-            self.marks
-                .insert(MARK_KEY, self.check(postcard::to_stdvec(&mark))?),
-        )
-        .map(drop)
-    }
-
-    pub fn get(&self, key: &[u8]) -> Result<Option<Version>> {
-        self.check(self.db.get(key))?
-            .map(|bytes| self.decode(&bytes))
-            .transpose()
+    pub fn set_mark(&self, seqno: u64) -> Result<()> {
+        self.check(self.marks.insert(MARK_KEY, encode(seqno)))
+            .map(drop)
     }
 
     pub fn range(
         &self,
         start: Bound<&[u8]>,
-    ) -> impl Iterator<Item = Result<(sled::IVec, Version)>> {
+    ) -> impl Iterator<Item = Result<(sled::IVec, Presence)>> {
         self.db
             .range::<&[u8], _>((start, Bound::Unbounded))
-            .map(|entry| {
-                let (key, bytes) = self.check(entry)?;
-                Ok((key, self.decode(&bytes)?))
+            .enumerate()
+            .map(|(count, entry)| {
+                if count % STEP_KEYS == 0 {
+                    drain_garbage();
+                }
+                let (key, value) = self.check(entry)?;
+                Ok((key, self.decode(&value)?))
             })
     }
 
@@ -151,22 +114,24 @@ impl Tree {
             .collect()
     }
 
-    pub fn apply<'a>(
-        &self,
-        updates: impl Iterator<Item = (&'a [u8], Option<Version>)>,
-    ) -> Result<()> {
+    pub fn apply<'a>(&self, updates: impl Iterator<Item = (&'a [u8], Presence)>) -> Result<()> {
         let has_expiries = !self.expiries.is_empty();
-        for (key, version) in updates {
+        for (key, presence) in updates {
             // In this order, a crash at any point leaves no expiry entry that replay would miss.
-            if has_expiries && let Some(old) = self.get(key)?.filter(|old| old.meta.expiry != 0) {
-                self.check(self.expiries.remove(expiry_key(old.meta.expiry, key)))?;
+            if has_expiries
+                && let Some(old) = self.check(self.db.get(key))?
+                && let Some(expiry) = self.decode(&old)?.expiry()
+            {
+                self.check(self.expiries.remove(expiry_key(expiry, key)))?;
             }
-            match version {
-                Some(version) => self.check(self.db.insert(key, encode(&version)))?,
-                None => self.check(self.db.remove(key))?,
+            match presence {
+                Presence::Until(expiry) => {
+                    self.check(self.db.insert(key, encode(expiry.into())))?
+                }
+                Presence::Absent => self.check(self.db.remove(key))?,
             };
-            if let Some(new) = version.filter(|new| new.meta.expiry != 0) {
-                self.check(self.expiries.insert(expiry_key(new.meta.expiry, key), &[]))?;
+            if let Some(expiry) = presence.expiry() {
+                self.check(self.expiries.insert(expiry_key(expiry, key), &[]))?;
             }
         }
         drain_garbage();

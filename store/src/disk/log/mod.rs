@@ -2,12 +2,15 @@
 //!
 //! The segments' ranges of sequence numbers join up without gaps, so a missing file is
 //! noticed. Only the last is open for appends. A set of sequence numbers in memory says which
-//! records are live, so neither compaction nor the feed asks the key index.
+//! records are live, and a locator which is each key's,
+//! so that reads, writes, compaction and the feed never ask the key index.
 //!
 //! Lock order: `compacting`, `appending`, `syncing`, `state`. No I/O is done under `state`.
 
 mod compact;
 mod feed;
+mod find;
+mod locator;
 mod open;
 mod record;
 mod salvage;
@@ -17,9 +20,11 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use locator::Locator;
+pub(super) use locator::MAX_SEQNO;
 pub(super) use open::Summary;
 use parking_lot::Mutex;
-pub(super) use record::stored_bytes;
+use record::stored_bytes;
 use roaring::RoaringTreemap;
 pub(super) use salvage::salvage;
 use segment::{Draft, Header, Segment};
@@ -27,7 +32,7 @@ use segment::{Draft, Header, Segment};
 use super::{Update, Version};
 use crate::error::AtPath;
 use crate::fs::FileSystem;
-use crate::{Document, Error, Result};
+use crate::{Error, Result};
 
 /// An append buffer that has grown past this is not kept.
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
@@ -41,6 +46,7 @@ pub(super) struct Log {
     appending: Mutex<Vec<u8>>,
     syncing: Mutex<()>,
     state: Mutex<State>,
+    locator: Locator,
     /// Changed only under `state`.
     seqno: AtomicU64,
     synced_seqno: AtomicU64,
@@ -82,20 +88,26 @@ impl State {
             .saturating_sub(1)
     }
 
+    fn segment_of(&self, seqno: u64) -> Arc<Segment> {
+        self.slots[self.slot_of(seqno)].segment.clone()
+    }
+
     fn open_segment(&self) -> Arc<Segment> {
         self.slots[self.slots.len() - 1].segment.clone()
     }
 
-    fn mark_live(&mut self, seqno: u64, bytes: u64) {
-        let slot = self.slot_of(seqno);
-        self.slots[slot].live_bytes += bytes;
-        self.live.insert(seqno);
-    }
-
-    fn mark_dead(&mut self, seqno: u64, bytes: u64) {
-        let slot = self.slot_of(seqno);
-        self.slots[slot].live_bytes -= bytes;
-        self.live.remove(seqno);
+    /// Notes that a key has gone from one version to another.
+    fn replace(&mut self, key: &[u8], old: Option<Version>, new: Option<Version>) {
+        if let Some(old) = old {
+            let slot = self.slot_of(old.meta.seqno);
+            self.slots[slot].live_bytes -= stored_bytes(key, &old);
+            self.live.remove(old.meta.seqno);
+        }
+        if let Some(new) = new {
+            let slot = self.slot_of(new.meta.seqno);
+            self.slots[slot].live_bytes += stored_bytes(key, &new);
+            self.live.insert(new.meta.seqno);
+        }
     }
 }
 
@@ -132,7 +144,10 @@ impl Log {
             .map(|slot| slot.segment.layout.read().ram_bytes())
             .sum();
         let live_bytes = state.slots.iter().map(|slot| slot.live_bytes).sum();
-        (live_bytes, layouts + state.live.serialized_size() as u64)
+        (
+            live_bytes,
+            layouts + state.live.serialized_size() as u64 + self.locator.ram_bytes(),
+        )
     }
 
     pub fn check_writable(&self) -> Result<()> {
@@ -148,24 +163,6 @@ impl Log {
                 .get_or_init(|| Error::SyncFailed(error.to_string()))
                 .clone()
         })
-    }
-
-    /// The document with this sequence number, or `None` if compaction has dropped it.
-    pub fn read(&self, seqno: u64) -> Result<Option<Document>> {
-        self.segment_of(seqno).read(seqno)
-    }
-
-    pub fn missing_record(&self, seqno: u64) -> Error {
-        Error::damaged(
-            &self.segment_of(seqno).path,
-            0,
-            format!("record {seqno} is missing"),
-        )
-    }
-
-    fn segment_of(&self, seqno: u64) -> Arc<Segment> {
-        let state = self.state.lock();
-        state.slots[state.slot_of(seqno)].segment.clone()
     }
 
     /// Appends with one write. `publish` runs once the records can be read, before the feed
@@ -201,22 +198,24 @@ impl Log {
             return Err(error);
         }
 
-        let size_of = |update: &Update<'_>| stored_bytes(update.key, &update.version());
         let mut layout = segment.layout.write();
         for update in updates {
-            layout.push(update.meta.seqno, size_of(update), update.body.is_none());
+            layout.push(
+                update.meta.seqno,
+                update.stored_bytes(),
+                update.body.is_none(),
+            );
         }
         drop(layout);
+        for update in updates {
+            self.locator
+                .update(update.key, update.replaces, update.version());
+        }
         publish();
 
         let mut state = self.state.lock();
         for update in updates {
-            if let Some(old) = &update.replaces {
-                state.mark_dead(old.meta.seqno, stored_bytes(update.key, old));
-            }
-            if update.body.is_some() {
-                state.mark_live(update.meta.seqno, size_of(update));
-            }
+            state.replace(update.key, update.replaces, update.version());
         }
         self.seqno.store(last.meta.seqno, Ordering::Release);
         Ok(())
@@ -279,6 +278,7 @@ impl Log {
             ..Header::default()
         })?;
         let base = self.or_stop_writing(|| draft.install())?;
+        self.locator.clear();
         publish();
         let fresh = State {
             slots: vec![Slot::new(base)],
@@ -305,10 +305,21 @@ impl Log {
 }
 
 impl Update<'_> {
-    pub(super) fn version(&self) -> Version {
-        Version {
+    /// `None` for a deletion.
+    pub(super) fn version(&self) -> Option<Version> {
+        Some(Version {
             meta: self.meta,
-            body_bytes: self.body.map_or(0, |body| body.len() as u32),
-        }
+            body_bytes: self.body?.len() as u32,
+        })
+    }
+
+    pub(super) fn stored_bytes(&self) -> u64 {
+        stored_bytes(
+            self.key,
+            &self.version().unwrap_or(Version {
+                meta: self.meta,
+                body_bytes: 0,
+            }),
+        )
     }
 }

@@ -11,7 +11,7 @@ use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use super::segment::{self, Draft, HEADER_BYTES, Header, Layout, Segment};
-use super::{Log, Slot, State, stored_bytes};
+use super::{Locator, Log, Slot, State};
 use crate::disk::{Version, seqno_set};
 use crate::error::AtPath;
 use crate::fs::FileSystem;
@@ -24,6 +24,8 @@ pub(in crate::disk) struct Summary {
     segments: Vec<(u64, u64, Layout)>,
     #[serde(with = "seqno_set")]
     live: RoaringTreemap,
+    /// The locator has a file of its own, as it is too large to copy.
+    locator_checksum: u32,
 }
 
 impl Log {
@@ -57,13 +59,16 @@ impl Log {
             appending: Vec::new().into(),
             syncing: ().into(),
             state: state.into(),
+            locator: Locator::new(),
             seqno: 0.into(),
             synced_seqno: 0.into(),
             failure: std::sync::OnceLock::new(),
         })
     }
 
-    pub fn summary(&self) -> Summary {
+    pub fn summarise(&self, locator_path: &Path) -> Result<Summary> {
+        let saved = std::fs::File::create(locator_path).and_then(|file| self.locator.save(file));
+        let locator_checksum = saved.at(locator_path)?;
         let state = self.state.lock();
         let describe = |slot: &Slot| {
             (
@@ -72,14 +77,20 @@ impl Log {
                 slot.segment.layout.read().clone(),
             )
         };
-        Summary {
+        Ok(Summary {
             segments: state.slots.iter().map(describe).collect(),
             live: state.live.clone(),
-        }
+            locator_checksum,
+        })
     }
 
-    /// Takes the layouts and the live set from `summary`, unless the files differ from it.
-    pub fn adopt(&self, summary: Summary) -> bool {
+    /// Takes all that it knew from `summary`, unless the files differ from it.
+    pub fn adopt(&mut self, summary: Summary, locator_path: &Path) -> bool {
+        let saved = std::fs::File::open(locator_path).ok();
+        let Some(locator) = saved.and_then(|file| Locator::load(file, summary.locator_checksum))
+        else {
+            return false;
+        };
         let mut state = self.state.lock();
         let matches = |(slot, (first_seqno, _, layout)): (&Slot, &(u64, u64, Layout))| {
             slot.segment.first_seqno == *first_seqno
@@ -95,11 +106,12 @@ impl Log {
             *slot.segment.layout.write() = layout;
         }
         state.live = summary.live;
+        self.locator = locator;
         self.resume_after(&state.open_segment());
         true
     }
 
-    /// Checks every record, finds the layouts and repairs the tail. No record is live yet.
+    /// Checks every record, repairs the tail, and works out which records are live.
     /// Returns whether the open segment had lost bytes that were once synced.
     pub fn scan(&self) -> Result<bool> {
         let segments: Vec<_> = self
@@ -144,6 +156,12 @@ impl Log {
         }
         settle_tail(open, synced_bytes.min(end))?;
         self.resume_after(open);
+        self.replay(0, |key, _, version| {
+            let replaced = self.version(key)?;
+            self.locator.update(key, replaced, version);
+            self.state.lock().replace(key, replaced, version);
+            Ok(())
+        })?;
         Ok(is_cut_short)
     }
 
@@ -178,18 +196,6 @@ impl Log {
             }
         }
         Ok(())
-    }
-
-    pub fn forget_live(&self) {
-        let mut state = self.state.lock();
-        state.live.clear();
-        state.slots.iter_mut().for_each(|slot| slot.live_bytes = 0);
-    }
-
-    pub fn mark_live(&self, key: &[u8], version: &Version) {
-        self.state
-            .lock()
-            .mark_live(version.meta.seqno, stored_bytes(key, version));
     }
 }
 

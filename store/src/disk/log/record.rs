@@ -29,7 +29,7 @@ const DOCUMENT: u8 = 1;
 const TOMBSTONE: u8 = 2;
 
 /// The size of the record that holds this version.
-pub(in crate::disk) fn stored_bytes(key: &[u8], version: &Version) -> u64 {
+pub(super) fn stored_bytes(key: &[u8], version: &Version) -> u64 {
     (FIXED_BYTES + key.len()) as u64 + u64::from(version.body_bytes)
 }
 
@@ -77,6 +77,15 @@ pub(super) enum Unreadable {
 }
 
 impl Head {
+    /// The head of the record that `bytes` begin with, if they hold all of that record.
+    pub(super) fn parse_whole(bytes: &[u8]) -> Result<Self, Unreadable> {
+        let head = Self::parse(bytes)?;
+        if bytes.len() < head.record_bytes() {
+            return Err(Unreadable::Short(head.record_bytes()));
+        }
+        Ok(head)
+    }
+
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, Unreadable> {
         let mut fixed = bytes
             .get(..FIXED_BYTES)
@@ -106,17 +115,13 @@ impl Head {
             expiry: fixed.get_u32_le(),
             is_json: datatype & 1 != 0,
         };
-        let head = Self {
+        Ok(Self {
             version: Version { meta, body_bytes },
             is_tombstone: kind == TOMBSTONE,
             key_end: FIXED_BYTES + key_bytes,
             body_start,
             body_checksum,
-        };
-        if bytes.len() < head.record_bytes() {
-            return Err(Unreadable::Short(head.record_bytes()));
-        }
-        Ok(head)
+        })
     }
 
     pub(super) fn record_bytes(&self) -> usize {

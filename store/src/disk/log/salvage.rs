@@ -81,7 +81,7 @@ fn readable_records(file: &Bytes, first_seqno: u64) -> (Vec<Record>, usize) {
     let (mut records, mut skipped_bytes) = (Vec::new(), 0);
     let (mut offset, mut next_seqno) = (HEADER_BYTES as usize, first_seqno);
     while offset < file.len() {
-        match Head::parse(&file[offset..]) {
+        match Head::parse_whole(&file[offset..]) {
             Ok(head) if head.version.meta.seqno >= next_seqno => {
                 let bytes = file.slice(offset..offset + head.record_bytes());
                 records.push(Record {

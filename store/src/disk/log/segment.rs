@@ -121,6 +121,14 @@ impl Layout {
     }
 }
 
+/// How much of a record a reader needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// Its key and metadata.
+    Head,
+    Body,
+}
+
 /// An open segment file. Readers that hold one keep reading after compaction has replaced it.
 pub(super) struct Segment {
     pub path: PathBuf,
@@ -183,16 +191,27 @@ impl Segment {
         Ok(())
     }
 
-    /// The document with this sequence number, or `None` if compaction has dropped it.
-    pub fn read(self: &Arc<Self>, seqno: u64) -> Result<Option<Document>> {
+    /// The record with this sequence number, or `None` if compaction has dropped it.
+    pub fn find(self: &Arc<Self>, seqno: u64, reach: Reach) -> Result<Option<Record>> {
         let block = self.layout.read().block_of(seqno);
-        for record in self.scan(block) {
-            let record = record?;
-            if record.seqno() == seqno {
-                return self.document(&record).map(Some);
+        // A block this long is one large record.
+        if reach == Reach::Head && block.end - block.start > BLOCK_BYTES {
+            let mut start = vec![0; BLOCK_BYTES as usize];
+            self.file.read_at(&mut start, block.start).at(&self.path)?;
+            if let Ok(head) = Head::parse(&start) {
+                let record = Record {
+                    head,
+                    offset: block.start,
+                    bytes: start.into(),
+                };
+                return Ok(Some(record).filter(|record| record.seqno() == seqno));
             }
         }
-        Ok(None)
+        let is_other =
+            |record: &Result<Record>| record.as_ref().is_ok_and(|record| record.seqno() != seqno);
+        self.scan(block)
+            .find(|record| !is_other(record))
+            .transpose()
     }
 
     pub fn document(&self, record: &Record) -> Result<Document> {
@@ -235,7 +254,7 @@ impl Scan {
         let offset = self.unread.start;
         let left = (self.unread.end - offset) as usize;
         loop {
-            match Head::parse(&self.buffer) {
+            match Head::parse_whole(&self.buffer) {
                 Ok(head) => {
                     self.unread.start += head.record_bytes() as u64;
                     let bytes = self.buffer.split_to(head.record_bytes());
