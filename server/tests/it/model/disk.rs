@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 use taproom_store::fs::{File, FileSystem, OsFileSystem};
 
 const SECTOR_BYTES: usize = 512;
@@ -29,17 +29,24 @@ pub struct Controls {
     fault: Mutex<Option<(usize, Fault)>>,
     pub free_bytes: AtomicU64,
     pub ignores_syncs: AtomicBool,
-    /// While it is locked for writing, reads stall after taking their bytes.
-    pub reads: RwLock<()>,
+    read_gate: RwLock<()>,
+    /// Whether the next read is to wait at the gate.
+    pub is_awaiting_read: AtomicBool,
     /// While it is locked for writing, writes stall.
     pub writes: RwLock<()>,
-    pub reads_begun: AtomicU64,
     pub writes_begun: AtomicU64,
 }
 
 impl Controls {
     pub fn fail_after(&self, changes: usize, fault: Fault) {
         *self.fault.lock() = Some((changes, fault));
+    }
+
+    /// Holds the next read, once it has taken its bytes, until the guard is dropped.
+    pub fn stall_next_read(&self) -> RwLockWriteGuard<'_, ()> {
+        let guard = self.read_gate.write();
+        self.is_awaiting_read.store(true, SeqCst);
+        guard
     }
 
     pub fn heal(&self) {
@@ -99,8 +106,9 @@ impl Inode {
 impl File for Inode {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         self.cache.read_at(buffer, offset)?;
-        self.controls.reads_begun.fetch_add(1, SeqCst);
-        drop(self.controls.reads.read());
+        if self.controls.is_awaiting_read.swap(false, SeqCst) {
+            drop(self.controls.read_gate.read());
+        }
         Ok(())
     }
 

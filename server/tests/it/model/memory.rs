@@ -34,7 +34,7 @@ fn concurrent_misses_on_one_key_share_one_disk_read() {
     let rig = roomy_rig();
     // Too large to become resident, so only sharing can spare a reader the disk.
     rig.put("k", &"x".repeat(2 << 20));
-    let stall = rig.disk.controls.reads.write();
+    let stall = rig.disk.controls.stall_next_read();
     let bucket = rig.bucket();
     let mut reads = Box::pin(futures_util::future::join_all(
         (0..20).map(|_| bucket.get(b"k")),

@@ -53,6 +53,7 @@ fn a_miss_sees_a_deletion_that_sled_has_not_heard_of() {
     rig.chore(Chore::EjectAll);
 
     assert_eq!(rig.text("gone"), None);
+    assert_eq!(rig.bucket().keys(b"gone", None, 1).unwrap(), []);
     let insert = Put {
         body: "new".into(),
         mode: PutMode::Insert,
@@ -72,10 +73,10 @@ fn a_slow_disk_read_does_not_put_back_what_a_write_replaced() {
     rig.chore(Chore::EjectAll);
     let (bucket, controls) = (rig.bucket(), &rig.disk.controls);
 
-    let (stall, reads) = (controls.reads.write(), controls.reads_begun.load(SeqCst));
+    let stall = controls.stall_next_read();
     let slow = rig.runtime.spawn(async move { bucket.get(b"k").await });
     eventually("the read has begun", || {
-        controls.reads_begun.load(SeqCst) > reads
+        !controls.is_awaiting_read.load(SeqCst)
     });
     rig.put("k", "new");
     rig.chore(Chore::EjectAll);
