@@ -19,6 +19,8 @@ use crate::node::{Hosted, Node};
 /// The key of the note. It is kept in `settings.json`, so it cannot change.
 const UNFINISHED: &str = "unfinished_sample";
 const DESIGN_DOCUMENT: &str = "beer";
+/// As Couchbase gives its sample, and ten times what this one needs.
+const RAM_QUOTA_BYTES: u64 = 100 << 20;
 const BATCH_DOCUMENTS: usize = 1024;
 
 /// Held through an install, so that a second one finds it finished.
@@ -91,6 +93,7 @@ fn unfinished_settings() -> Settings {
     };
     Settings {
         design_documents: [(DESIGN_DOCUMENT.to_owned(), design)].into(),
+        ram_quota_bytes: RAM_QUOTA_BYTES,
         hot_types: HOT_TYPES.map(str::to_owned).into(),
         notes: [(UNFINISHED.to_owned(), "beer".to_owned())].into(),
         ..Settings::named(BUCKET)

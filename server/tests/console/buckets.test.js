@@ -31,7 +31,7 @@ test("an empty server offers the sample, and then shows its residency and load",
     await see(page, /Shard \d+ is the busiest/);
     await card(page, "Latency").locator("path.line[d^=M]").first().waitFor({ state: "attached" });
     await link(page, "Buckets").click();
-    await see(card(page, bucket), "of 256 MiB");
+    await see(card(page, bucket), "of 100 MiB");
   }));
 
 test("a document is found, opened and saved with the keyboard alone", () =>
