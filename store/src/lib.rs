@@ -13,6 +13,7 @@ pub mod fs;
 pub mod json;
 mod mutation;
 mod options;
+mod pace;
 mod ram;
 mod settings;
 mod store;
@@ -20,12 +21,13 @@ pub mod traffic;
 
 pub use bucket::{
     Bucket, Change, Changes, Chore, Content, Fetch, Follower, Lookup, Reservation, ShardLoad,
-    Stats, TypeStats, lower_thread_priority,
+    Stats, TypeStats,
 };
 pub use clock::Clock;
 pub use document::{Document, DocumentRef, LOCKED_CAS, MAX_DOCUMENT_BYTES, MAX_KEY_BYTES, Meta};
 pub use error::{Error, Result};
 pub use mutation::{Action, Durability, Expiry, Put, PutMode, Write, Written};
 pub use options::Options;
+pub use pace::{Pacer, lower_thread_priority};
 pub use settings::{Settings, StoredDesign};
 pub use store::Store;

@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::Bucket;
 use super::group::Group;
-use crate::{Content, Error, Result};
+use crate::{Content, Error, Pacer, Result, lower_thread_priority};
 
 const TICK: Duration = Duration::from_secs(1);
 /// The key index catches up once writes have paused for this long, or have waited this long.
@@ -189,13 +189,6 @@ pub(super) fn run_janitor(bucket: &Bucket) {
     }
 }
 
-/// Has the scheduler prefer threads that serve requests to the calling one.
-pub fn lower_thread_priority() {
-    // Only Linux keeps a priority for each thread. A refusal costs latency, nothing more.
-    #[cfg(target_os = "linux")]
-    rustix::process::nice(10).ok();
-}
-
 impl Bucket {
     #[doc(hidden)]
     pub fn run_chore(&self, chore: Chore) -> Result<()> {
@@ -256,7 +249,9 @@ impl Bucket {
         }
         let mut feed = self.disk.changes(0).feed;
         feed.keep_only(&wanted);
+        let pacer = Pacer::start();
         for change in feed {
+            pacer.step();
             let change = change?;
             self.check_open()?;
             if let Content::Document(document) = change.content

@@ -20,11 +20,12 @@ use crate::disk::{Ledger, Update, Version};
 use crate::ram::{Lock, Stored};
 use crate::traffic::Access;
 use crate::{
-    Action, Document, Durability, Error, Expiry, MAX_DOCUMENT_BYTES, Meta, Put, PutMode, Result,
-    Settings, Written, json,
+    Action, Document, Durability, Error, Expiry, MAX_DOCUMENT_BYTES, Meta, Pacer, Put, PutMode,
+    Result, Settings, Written, json,
 };
 
-const MAX_STAGED_BYTES: usize = 1 << 20;
+/// Enough to make a system call cheap, and little enough that a commit holds its core briefly.
+const MAX_STAGED_BYTES: usize = 128 << 10;
 /// One staged write for each this much of the pending updates' limit, so that a commit cannot
 /// carry them far past it.
 const LIMIT_BYTES_PER_STAGED_WRITE: usize = 4096;
@@ -90,6 +91,7 @@ pub(super) struct Group<'a> {
     committed_results: usize,
     /// Why nothing more can be written in this group.
     refusal: Option<Error>,
+    pacer: Pacer,
 }
 
 impl<'a> Group<'a> {
@@ -105,6 +107,7 @@ impl<'a> Group<'a> {
             results: Vec::new(),
             committed_results: 0,
             refusal: None,
+            pacer: Pacer::start(),
         }
     }
 
@@ -149,6 +152,9 @@ impl<'a> Group<'a> {
 
     fn conclude(&mut self, result: Result<Written>) {
         self.results.push(result);
+        if self.results.len().is_multiple_of(16) {
+            self.pacer.step();
+        }
         let max_staged = self.bucket.ram.limit_bytes() / LIMIT_BYTES_PER_STAGED_WRITE;
         if self.staged_bytes >= MAX_STAGED_BYTES || self.staged.len() >= max_staged {
             self.commit();

@@ -24,7 +24,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
 use arc_swap::ArcSwap;
-pub use chores::{Chore, lower_thread_priority};
+pub use chores::Chore;
 pub use feed::{Change, Changes, Content, Follower};
 use parking_lot::Mutex;
 pub use read::{Fetch, Lookup};

@@ -12,7 +12,7 @@ use bytes::Bytes;
 
 use super::{Presence, STEP_KEYS};
 use crate::error::AtPath;
-use crate::{Error, Result};
+use crate::{Error, Pacer, Result};
 
 const CACHE_BYTES: u64 = 4 << 20;
 /// Changes with the encoding of entries, so that an older index is rebuilt.
@@ -116,7 +116,9 @@ impl Tree {
 
     pub fn apply<'a>(&self, updates: impl Iterator<Item = (&'a [u8], Presence)>) -> Result<()> {
         let has_expiries = !self.expiries.is_empty();
+        let pacer = Pacer::start();
         for (key, presence) in updates {
+            pacer.step();
             // In this order, a crash at any point leaves no expiry entry that replay would miss.
             if has_expiries
                 && let Some(old) = self.check(self.db.get(key))?

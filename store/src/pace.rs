@@ -1,0 +1,47 @@
+//! Keeps long background work from delaying requests.
+//!
+//! The scheduler lets a running thread finish its time slice, a few milliseconds, before a thread
+//! that has just woken gets the core, and a lower priority does not change that. So long work
+//! offers its core at much shorter intervals.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+/// How long work runs between offers.
+const TURN: Duration = Duration::from_micros(100);
+/// A thread that keeps the core this long is not answering a request, but is as greedy as we are.
+const GREEDY: Duration = Duration::from_millis(1);
+
+/// The pace of one piece of work on one thread.
+pub struct Pacer {
+    next_offer: Cell<Instant>,
+}
+
+impl Pacer {
+    /// Begins a piece of work.
+    pub fn start() -> Self {
+        // Work that a request is waiting for is usually over before this.
+        Self {
+            next_offer: Cell::new(Instant::now() + 3 * TURN),
+        }
+    }
+
+    /// Call this every few microseconds.
+    pub fn step(&self) {
+        let now = Instant::now();
+        if now >= self.next_offer.get() {
+            std::thread::yield_now();
+            let away = now.elapsed();
+            // Yielding to a greedy thread at every turn would starve the work.
+            let turn = if away > GREEDY { away * 4 } else { TURN };
+            self.next_offer.set(now + away + turn);
+        }
+    }
+}
+
+/// Has the scheduler prefer threads that serve requests to the calling one.
+pub fn lower_thread_priority() {
+    // Only Linux keeps a priority for each thread. A refusal costs latency, nothing more.
+    #[cfg(target_os = "linux")]
+    rustix::process::nice(10).ok();
+}
