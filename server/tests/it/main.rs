@@ -5,6 +5,7 @@
 
 mod cli;
 mod crash;
+mod formats;
 mod insight;
 mod kv;
 mod model;
