@@ -19,6 +19,7 @@ mod reply;
 mod request;
 mod route;
 mod session;
+mod spare;
 mod users;
 mod views;
 

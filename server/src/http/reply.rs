@@ -11,7 +11,7 @@ use hyper::{HeaderMap, Response, StatusCode};
 use serde::Serialize;
 
 use super::output::{Output, Producer};
-use super::{ApiError, Session};
+use super::{ApiError, Session, spare};
 use crate::net::{FREE_BYTES, Lease, Link, Phase};
 
 /// The media type of nearly every reply.
@@ -33,7 +33,7 @@ impl Reply {
     pub fn empty(status: StatusCode) -> Self {
         Self {
             status,
-            headers: HeaderMap::new(),
+            headers: spare::headers(),
             bytes: Bytes::new(),
             rest: None,
             is_leased: false,

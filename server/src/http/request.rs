@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use hyper::Method;
 use hyper::body::{Body, Incoming};
 use hyper::header::{AsHeaderName, CONTENT_ENCODING, CONTENT_TYPE, TRANSFER_ENCODING};
-use hyper::http::request::Parts;
+use hyper::{Method, Uri};
+
 use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
 use taproom_store::Error;
 
 use super::route::Params;
+use super::spare::RequestHeaders;
 use super::{ApiError, Query, Session};
 use crate::access::User;
 use crate::insight::Stage;
@@ -26,7 +27,9 @@ const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 pub struct Request {
     pub(super) session: Arc<Session>,
-    pub(super) head: Parts,
+    pub(super) method: Method,
+    pub(super) uri: Uri,
+    pub(super) headers: RequestHeaders,
     pub(super) incoming: Incoming,
     pub(super) params: Params,
     pub(super) caller: Option<Arc<User>>,
@@ -60,7 +63,7 @@ impl Request {
     }
 
     pub fn method(&self) -> &Method {
-        &self.head.method
+        &self.method
     }
 
     /// The bucket that `{bucket}` in the path names, or 404.
@@ -71,7 +74,7 @@ impl Request {
 
     /// A part of the path, percent-decoded.
     pub fn param(&self, name: &str) -> Cow<'_, str> {
-        percent_decode_str(self.raw_param(name)).decode_utf8_lossy()
+        decode(self.raw_param(name))
     }
 
     /// A part of the path that need not be UTF-8, such as a key.
@@ -80,17 +83,17 @@ impl Request {
     }
 
     fn raw_param(&self, name: &str) -> &str {
-        let path = self.head.uri.path();
+        let path = self.uri.path();
         self.params.get(path, name).unwrap_or_default()
     }
 
     pub fn query(&self) -> Query<'_> {
-        Query(self.head.uri.query().unwrap_or_default())
+        Query(self.uri.query().unwrap_or_default())
     }
 
     /// A header's value, if it is there and is ASCII.
     pub fn header(&self, name: impl AsHeaderName) -> Option<&str> {
-        self.head.headers.get(name)?.to_str().ok()
+        self.headers.get(name)?.to_str().ok()
     }
 
     /// Whether `Content-Type`, without its parameters, is `media_type`.
@@ -190,6 +193,14 @@ impl Request {
         }
         Ok(())
     }
+}
+
+/// Percent-decodes a part of a path.
+pub(super) fn decode(text: &str) -> Cow<'_, str> {
+    if text.bytes().all(|byte| byte != b'%') {
+        return text.into();
+    }
+    percent_decode_str(text).decode_utf8_lossy()
 }
 
 pub(super) fn without_byte_order_mark(text: Bytes) -> Bytes {

@@ -11,11 +11,13 @@ use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
-use percent_encoding::percent_decode_str;
+
 use tokio::io::AsyncWriteExt;
 
 use super::reply::Outgoing;
+use super::request::decode;
 use super::route::Router;
+use super::spare::RequestHeaders;
 use super::{ApiError, Need, Reply, Request, guard};
 use crate::insight::{Stage, Subject, Timer};
 use crate::net::{Connection, Lease, Link, Phase, Stream};
@@ -162,7 +164,7 @@ impl Session {
             Err(unrouted) => return Ok(unrouted.into_reply(&head.method, path)),
         };
         let name = params.get(path, "bucket").unwrap_or_default();
-        let name = percent_decode_str(name).decode_utf8_lossy();
+        let name = decode(name);
         if let Some(caller) = &caller {
             guard::check_right(caller, route.need, &name)?;
         }
@@ -176,7 +178,9 @@ impl Session {
             .handler
             .call(Request {
                 session,
-                head,
+                method: head.method,
+                uri: head.uri,
+                headers: RequestHeaders(head.headers),
                 incoming,
                 params,
                 caller,

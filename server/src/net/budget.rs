@@ -71,11 +71,6 @@ impl Budget {
         }
     }
 
-    pub(super) fn reserved_bytes(&self) -> usize {
-        let taken = |lane: &Lane| lane.permits - lane.free.available_permits();
-        self.lanes.iter().map(taken).sum::<usize>() * PERMIT_BYTES
-    }
-
     pub(super) fn has_waiters(&self) -> bool {
         self.waiters.load(Relaxed) > 0
     }

@@ -107,11 +107,6 @@ impl Net {
         self.watchdog.connections()
     }
 
-    /// Bytes of the in-flight budget that are reserved now.
-    pub fn in_flight_bytes(&self) -> usize {
-        self.budget.reserved_bytes()
-    }
-
     /// Accepts connections in the background until [`Net::drain`], running `handler` on each.
     ///
     /// A client beyond the connection limit is sent `refusal`, unless it expects TLS, and closed.

@@ -11,6 +11,10 @@ use tokio_rustls::server::TlsStream;
 
 use super::{Link, Phase};
 
+/// A head and body up to this size are joined and sent with `send`, which skips the kernel's file
+/// layer and so costs less than `writev`.
+const JOINED_BYTES: usize = 2 << 10;
+
 /// The bytes to and from one client. Flush after writing: TLS buffers.
 pub struct Stream {
     transport: Transport,
@@ -148,6 +152,14 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        if let [head, body] = slices
+            && head.len() + body.len() <= JOINED_BYTES
+        {
+            let (mut joined, end) = ([0; JOINED_BYTES], head.len() + body.len());
+            joined[..head.len()].copy_from_slice(head);
+            joined[head.len()..end].copy_from_slice(body);
+            return self.poll_write(cx, &joined[..end]);
+        }
         let write = Pin::new(&mut self.tcp).poll_write_vectored(cx, slices);
         self.record(write)
     }

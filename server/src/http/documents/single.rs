@@ -12,15 +12,13 @@ use taproom_store::{
 
 use super::patch::Patch;
 use super::{durability, large, row, scanning};
-use crate::http::{ApiError, JSON, Query, Reply, Request};
+use crate::http::{ApiError, JSON, Query, Reply, Request, spare};
 use crate::insight::Stage;
 use crate::net::{FREE_BYTES, Lease};
 
 const BINARY: HeaderValue = HeaderValue::from_static("application/octet-stream");
 const X_EXPIRES: HeaderName = HeaderName::from_static("x-expires");
 const X_FLAGS: HeaderName = HeaderName::from_static("x-flags");
-/// Up to this size a copy is cheaper than a reference count that other cores share.
-const COPIED_BYTES: usize = 2048;
 
 pub(super) async fn get(request: Request) -> Result<Reply, ApiError> {
     let key = request.param_bytes("key");
@@ -33,13 +31,14 @@ pub(super) async fn get(request: Request) -> Result<Reply, ApiError> {
     }
 }
 
+/// A small body is cheaper to copy than to share with other cores.
 fn keep(document: DocumentRef<'_>) -> Document {
-    if document.body.len() > COPIED_BYTES {
+    if document.body.len() > spare::MAX_COPIED_BYTES {
         return document.to_document();
     }
     Document {
         meta: document.meta,
-        body: Bytes::copy_from_slice(document.body),
+        body: spare::copy(document.body),
     }
 }
 
@@ -57,7 +56,7 @@ async fn get_slowly(
 
 fn show(request: &Request, Document { meta, body }: Document, lease: Lease) -> Reply {
     let etag = (meta.cas != LOCKED_CAS).then(|| etag(meta.cas));
-    let cached = request.head.headers.get(IF_NONE_MATCH);
+    let cached = request.headers.get(IF_NONE_MATCH);
     let mut reply = if cached.is_some_and(|tags| names(tags, etag.as_ref())) {
         Reply::empty(StatusCode::NOT_MODIFIED)
     } else if meta.is_json {
@@ -176,7 +175,7 @@ struct Condition {
 
 impl Condition {
     fn of(request: &Request) -> Result<Self, ApiError> {
-        let header = |name| request.head.headers.get(name).map(HeaderValue::as_bytes);
+        let header = |name| request.headers.get(name).map(HeaderValue::as_bytes);
         let (cas, mode) = match (header(IF_MATCH), header(IF_NONE_MATCH)) {
             (None, None) => return Ok(Self::default()),
             (None, Some(b"*")) => (None, PutMode::Insert),
@@ -219,7 +218,8 @@ fn etag(cas: u64) -> HeaderValue {
     let digits = buffer.format(cas).as_bytes();
     let mut quoted = [b'"'; 22];
     quoted[1..=digits.len()].copy_from_slice(digits);
-    HeaderValue::from_bytes(&quoted[..digits.len() + 2]).expect("digits are fit for a header")
+    HeaderValue::from_maybe_shared(spare::copy(&quoted[..digits.len() + 2]))
+        .expect("digits are fit for a header")
 }
 
 /// Whether a list of tags stands for the version with this `etag`.
