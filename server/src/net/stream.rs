@@ -73,12 +73,16 @@ impl AsyncRead for Stream {
     ) -> Poll<io::Result<()>> {
         let read = on_transport!(self, io => io.poll_read(cx, buffer));
         let link = &self.link;
-        if matches!(link.phase(), Phase::Idle | Phase::Parked) {
-            if read.is_ready() {
+        let is_between_requests = matches!(link.phase(), Phase::Idle | Phase::Parked);
+        if read.is_ready() {
+            if is_between_requests {
                 link.enter(Phase::Head);
-            } else if link.is_draining() && !link.is_write_blocked() {
-                return Poll::Ready(Ok(()));
             }
+        } else if link.is_draining()
+            && !link.is_write_blocked()
+            && (is_between_requests || link.moved_bytes() == 0)
+        {
+            return Poll::Ready(Ok(()));
         }
         read
     }

@@ -22,7 +22,7 @@ use args::Sample;
 
 use crate::access::Access;
 use crate::net::{self, Net};
-use crate::node::{Advertised, Config, Node};
+use crate::node::{Advertised, Config, Node, memory};
 use crate::{http, insight, kv, sample};
 
 /// Threads for disk reads and other blocking jobs. Each may hold one whole document.
@@ -32,6 +32,7 @@ const RESERVED_FILES: u64 = 512;
 
 /// Runs the server until SIGTERM or SIGINT.
 pub fn run(args: &Args) -> Result<()> {
+    memory::choose_pages(0);
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .thread_name("taproom-net")
         .max_blocking_threads(MAX_BLOCKING_THREADS)
@@ -124,6 +125,7 @@ async fn start(
         None => sample::resume(node).await,
     }
     insight::start(node);
+    tokio::spawn(memory::trim(node.clone()));
 
     let http_addresses = http
         .iter()

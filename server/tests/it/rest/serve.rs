@@ -130,7 +130,7 @@ fn a_taken_port_or_folder_is_named() {
 
 #[test]
 fn sigterm_finishes_requests_under_way_and_takes_no_more() {
-    let mut server = Server::start_with(&["--drain-timeout-s", "600"]);
+    let mut server = Server::start_with(&["--drain-timeout-s", "600", "--header-timeout-s", "600"]);
     server.create_bucket("b");
     let large = "x".repeat(16 << 20);
     store(&server, "large", &large);
@@ -139,6 +139,7 @@ fn sigterm_finishes_requests_under_way_and_takes_no_more() {
         stream.peek(&mut [0]).unwrap();
         BufReader::new(stream)
     };
+    let _silent = server.connect().unwrap();
     let (mut idle, mut download) = (begin("/_health"), begin("/b/docs/large"));
     let mut upload = begin_upload(&server, 2);
 

@@ -3,6 +3,8 @@
 //! Requests find their bucket in a map that is replaced whole, so they take no lock. Creating and
 //! dropping buckets take turns, each as one blocking job that finishes even if its caller hangs up.
 
+pub mod memory;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -166,7 +168,16 @@ impl Node {
         let mut hosted = BTreeMap::clone(&self.hosted.load());
         hosted.insert(bucket.name().to_owned(), bucket.clone());
         self.hosted.store(Arc::new(hosted));
+        memory::choose_pages(self.quota_bytes());
         Ok(bucket)
+    }
+
+    fn quota_bytes(&self) -> u64 {
+        let quotas = self
+            .buckets()
+            .into_iter()
+            .map(|bucket| bucket.store.settings().ram_quota_bytes);
+        quotas.fold(0, u64::saturating_add)
     }
 
     async fn change<T: Send + 'static>(
