@@ -286,7 +286,7 @@ fn operated(mut document: Value, operation: &Value) -> Option<Value> {
         Value::Object(members) => drop(members.insert(name.into(), value)),
         Value::Array(items) if name == "-" => items.push(value),
         Value::Array(items) => {
-            items.insert(name.parse().ok().filter(|&at| at <= items.len())?, value)
+            items.insert(name.parse().ok().filter(|&at| at <= items.len())?, value);
         }
         _ => return None,
     }
