@@ -14,7 +14,7 @@ use taproom_store::{Bucket, StoredDesign};
 use crate::context::Context;
 use crate::definition::{self, Definition};
 use crate::design::{Design, DesignDocument, Functions, View};
-use crate::index::Writer;
+use crate::index::{self, Writer};
 use crate::script::{Cancel, ScriptHost};
 use crate::{Error, Result, blocking};
 
@@ -63,7 +63,7 @@ impl Views {
         let mut is_closed = self.designs.is_closed.lock();
         *is_closed = true;
         for design in self.running().values() {
-            self.save(design.stop());
+            index::save(&self.context, design.stop());
             design.retire(&self.context);
         }
     }
@@ -174,12 +174,6 @@ impl Views {
         };
         self.designs.running.store(Arc::new(running));
         old.inspect(|old| old.retire(&self.context))
-    }
-
-    fn save(&self, mut files: Vec<Writer>) {
-        if let Err(error) = Writer::checkpoint_all(&self.context, files.iter_mut()) {
-            log::warn!("an index was not saved, and will catch up at the next start: {error}");
-        }
     }
 
     pub(crate) fn running(&self) -> Arc<BTreeMap<String, Arc<Design>>> {

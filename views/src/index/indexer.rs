@@ -7,22 +7,19 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Select, Sender};
+use crossbeam_channel::{Receiver, Select, Sender, TryRecvError};
 use parking_lot::Mutex;
 use taproom_store::Follower;
 
-use super::reading::Reading;
-use super::update::Update;
-use super::{Fault, Index, Writer};
+use super::round::{self, Slot};
+use super::saver::{self, Saved};
+use super::{Index, Writer};
 use crate::context::Context;
 use crate::pace::Pace;
 use crate::script::Cancel;
-use crate::tree::TreeError;
-use crate::{Error, Result};
 
 /// A rest is this many times as long as the round before it, within these bounds.
 const REST_FACTOR: u32 = 4;
@@ -31,9 +28,6 @@ const REST_MAX: Duration = Duration::from_secs(5);
 
 /// How long an index may go unsaved. A crash costs only the time to index these changes again.
 const CHECKPOINT_DELAY: Duration = Duration::from_secs(5);
-
-/// The memory in which a round sorts the edits of all its views. It is outside the quota.
-const SORT_BYTES: usize = 8 << 20;
 
 /// Ends the indexer's rest.
 #[derive(Clone)]
@@ -80,6 +74,7 @@ impl Indexer {
             context: Arc::clone(context),
             slots,
             woken,
+            saving: None,
             hurried: signal.1.clone(),
             cancel: cancel.clone(),
         };
@@ -118,43 +113,84 @@ struct Worker {
     /// Signalled by the store after writes, and when it wants memory back.
     woken: Receiver<()>,
     hurried: Receiver<()>,
+    /// Gives the outcome of the checkpoint that is under way.
+    saving: Option<Receiver<Vec<Saved>>>,
     cancel: Cancel,
-}
-
-struct Slot {
-    index: Arc<Index>,
-    writer: Option<Writer>,
 }
 
 impl Worker {
     fn run(mut self) -> Vec<Writer> {
         let (mut rest_ends, mut checkpoint_due) = (Instant::now(), None);
         while !self.cancel.is_cancelled() && !self.context.bucket.is_closed() {
+            let has_moved = match self.saving.as_ref().map(Receiver::try_recv) {
+                None | Some(Err(TryRecvError::Empty)) => false,
+                Some(saved) => self.finish_saving(saved.unwrap_or_default()),
+            };
             let started = Instant::now();
             let is_hurried = self.hurried.try_recv().is_ok();
-            if (is_hurried || started >= rest_ends) && self.is_behind() {
+            if (is_hurried || has_moved || started >= rest_ends) && self.is_behind() {
                 self.round();
                 let rest = started.elapsed() * REST_FACTOR;
                 let is_stalled = self.slots.iter().any(|slot| slot.index.fault().is_some());
                 let shortest = if is_stalled { REST_MAX } else { REST_MIN };
                 rest_ends = Instant::now() + rest.clamp(shortest, REST_MAX);
             }
-            if checkpoint_due.take_if(|due| started >= *due).is_some() {
-                self.checkpoint();
+            let is_due = checkpoint_due.take_if(|due| started >= *due).is_some();
+            if is_due {
+                let (context, cancel) = (Arc::clone(&self.context), self.cancel.clone());
+                let checkpoints = saver::prepare(&context, self.writers());
+                self.saving = Some(saver::start(&context, checkpoints, &cancel));
             }
-            if self.writers().any(|writer| !writer.is_saved()) {
+            if is_due || has_moved {
+                // The rows are the same, but these snapshots let go of held nodes and old files.
+                for slot in &self.slots {
+                    slot.publish(slot.index.fault());
+                }
+            }
+            if self.saving.is_none() && self.writers().any(|writer| !writer.is_saved()) {
                 checkpoint_due.get_or_insert(started + CHECKPOINT_DELAY);
-            } else if self.slots.iter().all(|slot| slot.writer.is_some()) {
-                let oldest = self.slots.iter().filter_map(Slot::position).min();
-                self.follower
-                    .advance(oldest.unwrap_or(self.context.bucket.seqno()));
             }
+            self.release_deletions();
             self.sleep(rest_ends, checkpoint_due);
         }
-        self.slots
-            .into_iter()
-            .filter_map(|slot| slot.writer)
-            .collect()
+        if let Some(saving) = self.saving.take() {
+            self.finish_saving(saving.recv().unwrap_or_default());
+        }
+        let slots = self.slots.into_iter();
+        slots.filter_map(|slot| slot.writer).collect()
+    }
+
+    /// Gives true if an index has moved to a compacted file. That file lacks what was written while
+    /// it was being made, so a round must follow before it is published.
+    fn finish_saving(&mut self, saved: Vec<Saved>) -> bool {
+        self.saving = None;
+        let mut has_moved = false;
+        for Saved {
+            checkpoint,
+            compacted,
+        } in saved
+        {
+            let owner = self
+                .writers()
+                .find_map(|writer| writer.confirm(&checkpoint).then_some(writer));
+            if let Some(mut spare) = compacted {
+                if let Some(owner) = owner {
+                    std::mem::swap(owner, &mut spare);
+                    has_moved = true;
+                }
+                spare.remove();
+            }
+        }
+        has_moved
+    }
+
+    /// Lets the store drop the deletions that no index would need after a crash.
+    fn release_deletions(&self) {
+        let saved_position = |slot: &Slot| slot.writer.as_ref()?.saved_position;
+        let oldest = self.slots.iter().map(saved_position).min();
+        if let Some(position) = oldest.unwrap_or(Some(self.context.bucket.seqno())) {
+            self.follower.advance(position);
+        }
     }
 
     fn writers(&mut self) -> impl Iterator<Item = &mut Writer> {
@@ -176,6 +212,9 @@ impl Worker {
         }
         let mut signals = Select::new();
         signals.recv(&self.hurried);
+        if let Some(saving) = &self.saving {
+            signals.recv(saving);
+        }
         // While the thread rests, writes leave it alone.
         let deadline = if self.is_behind() {
             Some(checkpoint_due.map_or(rest_ends, |due| due.min(rest_ends)))
@@ -195,145 +234,8 @@ impl Worker {
         let (built, unbuilt) = slots.partition(|slot| slot.position().is_some());
         // Apart, so that a new view does not make the others read the whole bucket.
         for group in [built, unbuilt] {
-            update(&self.context, group, &pace);
+            round::update(&self.context, group, &pace);
         }
         self.slots.retain(|slot| !slot.index.is_halted());
-    }
-
-    fn checkpoint(&mut self) {
-        let (context, pace) = (Arc::clone(&self.context), Pace::new(self.cancel.clone()));
-        let outcome = Writer::checkpoint_all(&context, self.writers()).and_then(|()| {
-            self.writers()
-                .filter(|writer| !writer.is_damaged() && writer.is_mostly_garbage())
-                .try_for_each(|writer| Ok(writer.compact(&context, &pace)?))
-        });
-        if let Err(error) = outcome
-            && !self.cancel.is_cancelled()
-        {
-            log::warn!(
-                "bucket {:?}: cannot save an index: {error}",
-                context.bucket.name()
-            );
-        }
-        // The rows are the same, but these snapshots let go of the unwritten nodes and old files.
-        for slot in &self.slots {
-            slot.publish(slot.index.fault());
-        }
-    }
-}
-
-impl Slot {
-    /// `None` if the index has to be built from nothing.
-    fn position(&self) -> Option<u64> {
-        let writer = self.writer.as_ref().filter(|writer| !writer.is_damaged())?;
-        Some(writer.snapshot.position)
-    }
-
-    fn publish(&self, fault: Option<Fault>) {
-        let snapshot = self
-            .writer
-            .as_ref()
-            .map(|writer| Arc::clone(&writer.snapshot));
-        self.index.publish(snapshot, fault);
-    }
-
-    fn discard(&mut self) {
-        if let Some(writer) = self.writer.take() {
-            writer.remove();
-        }
-    }
-
-    /// Tells queries how an update ended.
-    fn settle(&mut self, context: &Context, pace: &Pace, outcome: Result<()>) {
-        self.index.mapped.store(0, Ordering::Relaxed);
-        let (bucket, identity) = (context.bucket.name(), &self.index.identity);
-        let name = || format!("view {:?} of {:?}", identity.view, identity.design);
-        match outcome {
-            Ok(()) => {
-                let is_failing =
-                    |index: &Index| index.snapshot().is_some_and(|it| it.failures.len() > 0);
-                let had_failures = is_failing(&self.index);
-                self.publish(None);
-                if !had_failures && is_failing(&self.index) {
-                    log::warn!(
-                        "bucket {bucket:?}: {} fails on some documents; _info lists them",
-                        name()
-                    );
-                }
-            }
-            Err(_) if pace.cancel.is_cancelled() => {}
-            Err(_) if self.writer.as_ref().is_some_and(Writer::is_damaged) => self.index.hurry(),
-            Err(Error::Failed(cause) | Error::InvalidDesign(cause)) => {
-                let reason = format!(
-                    "{} has stopped: {cause}; fix its map function and save the design document",
-                    name()
-                );
-                log::error!("bucket {bucket:?}: {reason}");
-                self.discard();
-                self.publish(Some(Fault::Halted(reason)));
-            }
-            Err(cause) => {
-                let reason = format!("{} cannot be updated: {cause}", name());
-                if self.index.fault().is_none() {
-                    log::warn!("bucket {bucket:?}: {reason}");
-                }
-                self.publish(Some(Fault::Stalled(reason)));
-            }
-        }
-    }
-}
-
-/// Brings a group of indexes to the present. Those that are ahead of the others see some changes
-/// again, which does no harm.
-fn update(context: &Context, group: Vec<&mut Slot>, pace: &Pace) {
-    let Some(oldest) = group.iter().map(|slot| slot.position()).min() else {
-        return;
-    };
-    if oldest >= Some(context.bucket.seqno()) {
-        return;
-    }
-    let mut changes = context.bucket.changes(oldest.unwrap_or(0));
-    let (position, starts_over) = (changes.position(), changes.starts_over());
-    let budget_bytes = SORT_BYTES / group.len();
-    let mut jobs = Vec::new();
-    for slot in group {
-        if starts_over {
-            slot.discard();
-        }
-        let writer = slot.writer.take();
-        match writer.map_or_else(|| Writer::create(context, &slot.index.identity), Ok) {
-            Ok(writer) => {
-                let update = Update::new(context, pace, &writer.snapshot, budget_bytes);
-                jobs.push((slot, writer, Ok(update)));
-            }
-            Err(error) => slot.settle(context, pace, Err(TreeError::Io(error).into())),
-        }
-    }
-
-    let mut reading = Reading::default();
-    while jobs.iter().any(|(_, _, update)| update.is_ok()) {
-        let has_more = reading.refill(&mut changes, pace);
-        let batch = reading.batch();
-        for (slot, _, job) in &mut jobs {
-            if let Ok(update) = job
-                && let Err(error) =
-                    (has_more.clone()).and_then(|_| reading.feed(update, &slot.index, &batch))
-            {
-                *job = Err(error);
-            }
-        }
-        if !matches!(has_more, Ok(true)) {
-            break;
-        }
-    }
-    drop((reading, changes));
-
-    for (slot, mut writer, update) in jobs {
-        let outcome = update.and_then(|update| Ok(update.apply(&mut writer, position)?));
-        slot.writer = Some(writer);
-        if starts_over && outcome.is_err() {
-            slot.discard();
-        }
-        slot.settle(context, pace, outcome);
     }
 }

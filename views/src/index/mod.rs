@@ -6,6 +6,8 @@
 
 mod indexer;
 mod reading;
+mod round;
+mod saver;
 mod update;
 mod writer;
 
@@ -27,6 +29,11 @@ use crate::definition::Definition;
 use crate::script::{Cancel, MapFunction, ScriptError, ScriptHost};
 use crate::tree::Tree;
 use crate::{Error, Result};
+
+/// Saves indexes whose indexer has stopped, so that the next start need not catch up.
+pub fn save(context: &Context, mut writers: Vec<Writer>) {
+    saver::save(context, saver::prepare(context, writers.iter_mut()));
+}
 
 /// All that decides which rows an index holds. A file is reused only if its identity matches.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

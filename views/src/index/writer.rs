@@ -23,7 +23,7 @@ use super::{Identity, Snapshot};
 use crate::context::Context;
 use crate::pace::Pace;
 use crate::tree::{Access, Appender, Extent, NodeFile, StoredChild, Summary, Tree, TreeError};
-use crate::{Result, collation, row};
+use crate::{collation, row};
 
 /// Its last byte is the format's version. Raise it whenever the same documents and function would
 /// give a different file.
@@ -76,7 +76,7 @@ pub struct Writer {
     identity_extent: Extent,
     generation: u64,
     /// The position of the last checkpoint.
-    saved_position: Option<u64>,
+    pub(super) saved_position: Option<u64>,
     /// Pays for the snapshot's unwritten nodes.
     held: Reservation,
 }
@@ -222,63 +222,71 @@ impl Writer {
         Ok(())
     }
 
-    /// Makes the current snapshots survive a restart.
-    pub fn checkpoint_all<'a>(
-        context: &Context,
-        writers: impl Iterator<Item = &'a mut Self>,
-    ) -> Result<()> {
-        let unsaved = writers.filter(|writer| !writer.is_saved() && !writer.is_damaged());
-        let mut unsaved = unsaved.peekable();
-        if unsaved.peek().is_some() {
-            context.bucket.sync()?;
-        }
-        Ok(unsaved
-            .try_for_each(Self::checkpoint)
-            .map_err(TreeError::Io)?)
-    }
-
-    /// The bucket's log must be synced up to the snapshot's position.
-    fn checkpoint(&mut self) -> io::Result<()> {
+    /// Writes the current snapshot's new nodes. Have at most one checkpoint under way at a time.
+    pub(super) fn prepare(&mut self) -> io::Result<Checkpoint> {
         self.store(&Arc::clone(&self.snapshot))?;
-        let file = &self.appender.file.file;
-        file.sync_data()?;
-        let header = Header {
-            generation: self.generation + 1,
-            collation: collation::version(),
-            identity: self.identity_extent,
-            position: self.snapshot.position,
-            file_bytes: self.appender.end(),
-            roots: self
-                .snapshot
-                .trees()
-                .map(|tree| tree.root.as_ref()?.stored()),
-        };
-        header.write(file)?;
-        self.generation = header.generation;
-        self.saved_position = Some(header.position);
-        Ok(())
-    }
-
-    pub(super) fn is_mostly_garbage(&self) -> bool {
-        let live_bytes: u64 = self.snapshot.trees().map(Tree::stored_bytes).iter().sum();
+        let trees = self.snapshot.trees();
+        let live_bytes: u64 = trees.iter().map(|tree| tree.stored_bytes()).sum();
         let garbage_bytes = self.appender.end() - self.identity_extent.end() - live_bytes;
-        garbage_bytes > live_bytes.max(GARBAGE_BYTES_MIN)
+        Ok(Checkpoint {
+            identity: self.identity.clone(),
+            snapshot: Arc::clone(&self.snapshot),
+            is_mostly_garbage: garbage_bytes > live_bytes.max(GARBAGE_BYTES_MIN),
+            header: Header {
+                generation: self.generation + 1,
+                collation: collation::version(),
+                identity: self.identity_extent,
+                position: self.snapshot.position,
+                file_bytes: self.appender.end(),
+                roots: trees.map(|tree| tree.root.as_ref()?.stored()),
+            },
+        })
     }
 
-    /// Moves a saved index to a new file that holds nothing else.
-    pub(super) fn compact(&mut self, context: &Context, pace: &Pace) -> Result<(), TreeError> {
-        assert!(self.is_saved());
-        let mut spare = Self::create(context, &self.identity)?;
-        let copied = self
-            .snapshot
-            .map_trees(|tree| tree.copy(&mut spare.appender, pace));
-        let outcome = copied.and_then(|copied| {
-            spare.snapshot = Arc::new(copied);
-            spare.checkpoint()?;
-            std::mem::swap(self, &mut spare);
+    /// Notes that `checkpoint` has been committed. Gives false if it is of another file.
+    pub(super) fn confirm(&mut self, checkpoint: &Checkpoint) -> bool {
+        let is_ours = Arc::ptr_eq(&self.appender.file, &checkpoint.snapshot.rows.file);
+        if is_ours {
+            self.generation = checkpoint.header.generation;
+            self.saved_position = Some(checkpoint.header.position);
+        }
+        is_ours
+    }
+}
+
+/// A snapshot whose nodes are all in its file, and the header that will point at them.
+pub struct Checkpoint {
+    identity: Identity,
+    snapshot: Arc<Snapshot>,
+    header: Header,
+    pub is_mostly_garbage: bool,
+}
+
+impl Checkpoint {
+    /// The bucket's log must be synced up to the snapshot's position.
+    pub fn commit(&self) -> io::Result<()> {
+        let file = &self.snapshot.rows.file.file;
+        file.sync_data()?;
+        self.header.write(file)
+    }
+
+    /// Copies a committed snapshot to a new file that holds nothing else.
+    pub fn compact(&self, context: &Context, pace: &Pace) -> Result<Writer, TreeError> {
+        let mut writer = Writer::create(context, &self.identity)?;
+        let mut fill = || -> Result<(), TreeError> {
+            let copy = |tree: &Tree| tree.copy(&mut writer.appender, pace);
+            writer.snapshot = Arc::new(self.snapshot.map_trees(copy)?);
+            let checkpoint = writer.prepare()?;
+            checkpoint.commit()?;
+            writer.confirm(&checkpoint);
             Ok(())
-        });
-        spare.remove();
-        outcome
+        };
+        match fill() {
+            Ok(()) => Ok(writer),
+            Err(error) => {
+                writer.remove();
+                Err(error)
+            }
+        }
     }
 }

@@ -104,7 +104,8 @@ impl Views {
                 waited: false,
             };
             let outcome = if freshness.cache_ttl.is_zero() {
-                attempt.uncached().await
+                // Boxed so that a hit does not pay for moving this state.
+                Box::pin(attempt.uncached()).await
             } else {
                 attempt.cached(key).await
             };
@@ -172,7 +173,6 @@ impl Attempt<'_> {
         {
             return Ok(answer);
         }
-        // Boxed so that a hit does not pay for moving the state of a miss.
         Box::pin(self.miss(Some(&key[..]).filter(|_| is_short), asked_at)).await
     }
 

@@ -93,11 +93,22 @@ fn an_index_file_is_compacted_and_is_deleted_with_its_view() {
     assert!(disk_bytes() > 4_000_000);
 
     server.load("b", (0..400).map(|n| (format!("doc{n}"), json!({"n": n}))));
-    eventually("the file shrinks", || disk_bytes() < 100_000);
+    // Writes go on meanwhile, so some land after the copy has begun.
+    let mut count = 400;
+    eventually("the file shrinks", || {
+        server.put(&format!("/b/docs/doc{count}"), &json!({"n": count}));
+        count += 1;
+        assert_eq!(query(&server, "v?limit=0").json()["total_rows"], count);
+        assert_eq!(
+            query(&server, "v?limit=0&stale=ok").json()["total_rows"],
+            count
+        );
+        disk_bytes() < 2_000_000
+    });
 
     assert_eq!(index_files(server.data_dir()).len(), 1);
     let server = server.kill_and_restart();
-    assert_eq!(column(&server, "v", "key"), (0..400).collect::<Value>());
+    assert_eq!(column(&server, "v", "key"), (0..count).collect::<Value>());
     server.delete(DESIGN).expect(200);
     assert_eq!(index_files(server.data_dir()), [] as [PathBuf; 0]);
 }
