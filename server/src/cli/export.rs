@@ -50,7 +50,9 @@ async fn save(export: Export, path: &Path) -> Result<u64> {
     // Renaming would replace a link, pipe or device instead of writing to it.
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     if fs::metadata(&path).is_ok_and(|metadata| !metadata.is_file()) {
-        return write(export, &mut File::create(&path)?, is_gzip).await;
+        // As text, lest a broken pipe here pass for standard output's reader having had enough.
+        let written = write(export, &mut File::create(&path)?, is_gzip).await;
+        return written.map_err(|error| anyhow::anyhow!("{error:#}"));
     }
     let folder = path
         .parent()

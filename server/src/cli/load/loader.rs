@@ -26,6 +26,8 @@ pub struct Loader<'a> {
     pub target: Target,
     /// The settings of a backup, which are restored last.
     pub backup: Option<Header>,
+    /// Whether the current file is in one of CouchDB's formats, where `_deleted` is no mere field.
+    pub is_couchdb: bool,
     /// `--key`, or else what the current file's first record suggested.
     template: Option<Template>,
     designs: Vec<(Place, String, Vec<u8>)>,
@@ -45,6 +47,7 @@ impl<'a> Loader<'a> {
             report,
             target: Target::new(args, client),
             backup: None,
+            is_couchdb: false,
             template: args.key.clone(),
             designs: Vec::new(),
             design_bytes: 0,
@@ -55,6 +58,7 @@ impl<'a> Loader<'a> {
 
     /// Starts a file of many records, which may name its keys differently from the last.
     pub fn start_file(&mut self) {
+        self.is_couchdb = false;
         if self.args.key.is_none() {
             self.template = None;
         }
@@ -77,7 +81,11 @@ impl<'a> Loader<'a> {
             self.template.insert(template)
         };
         match template.key(body) {
-            Ok(key) if id.is_some() && json::member(body, "_deleted") == Some(b"true") => {
+            Ok(key)
+                if self.is_couchdb
+                    && id.is_some()
+                    && json::member(body, "_deleted") == Some(b"true") =>
+            {
                 self.target.delete(place, &key, &mut self.report)
             }
             Ok(key) => self.document(place, &key, body),
@@ -91,6 +99,7 @@ impl<'a> Loader<'a> {
     /// Takes valid JSON that is a whole file, whose name is its key.
     pub fn file(&mut self, place: &Place, name: &str, body: &[u8]) -> Result<()> {
         if self.args.key.is_some() || is_design_id(json::member(body, "_id")) {
+            self.is_couchdb = false;
             return self.record(place, body);
         }
         self.report.note("Keys come from file names; see --key");
@@ -151,6 +160,9 @@ impl<'a> Loader<'a> {
             );
         } else if json::member(body, "_deleted") == Some(b"true") {
             self.report.skip(place, "it is a deleted design document");
+        } else if self.designs.iter().any(|(_, known, _)| known == name) {
+            let why = format!("an earlier design document is also named {}", quoted(name));
+            self.report.reject(place, why);
         } else {
             self.designs
                 .push((place.clone(), name.to_owned(), body.to_vec()));

@@ -27,7 +27,7 @@ fn put_and_get_pass_bytes_through() {
         .pipe("{oops", &swap)
         .succeeds()
         .says("Stored as plain bytes");
-    shell.pipe("2", &swap).fails("");
+    shell.pipe("2", &swap).fails("has changed");
     shell.pipe("2", "put b beer --if-absent").fails("exists");
 }
 

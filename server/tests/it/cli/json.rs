@@ -287,3 +287,18 @@ fn random_documents_survive_any_layout() {
         .fails("1 record")
         .says("line 6001:");
 }
+
+#[test]
+fn outside_couchdb_s_formats_a_field_named_deleted_is_only_data() {
+    let server = Server::start();
+    let line = r#"{"_id":"a","_deleted":true}"#;
+    let outcome = Shell::new(&server).pipe(line, "load - --bucket b");
+    assert_eq!(outcome.code, Some(0), "{}", outcome.stderr);
+    assert_eq!(server.get("/b/docs/a").text(), line);
+}
+
+#[test]
+fn two_design_documents_of_one_name_do_not_overwrite_each_other_silently() {
+    let design = r#"{"views":{"v":{"map":"function (doc) { emit(1); }"}}}"#;
+    preview(format!("{design}\n{design}\n"), "").fails("rejected");
+}

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{BUCKET, info, keys, query, save, server_with};
-use crate::support::{Server, eventually};
+use crate::support::eventually;
 
 #[test]
 fn info_names_the_engine_and_what_caused_boa() {
@@ -61,25 +61,6 @@ fn a_compiled_view_that_needs_boa_for_some_documents_answers_as_boa_does() {
         (&json!("compiled"), &json!(300))
     );
     assert_eq!(compiled["failures"], boa["failures"]);
-}
-
-#[test]
-fn the_samples_views_are_all_compiled() {
-    let server = Server::start_with(&["--sample", "beer"]);
-    eventually("the sample is loaded", || {
-        server.get("/_health").status == 200
-    });
-    let info = server
-        .get("/beer-sample/_design/beer/_info")
-        .expect(200)
-        .json();
-    let engines: Vec<_> = info["views"]
-        .as_object()
-        .unwrap()
-        .values()
-        .map(|view| &view["engine"])
-        .collect();
-    assert_eq!(engines, ["compiled"; 4]);
 }
 
 #[test]

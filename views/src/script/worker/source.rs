@@ -20,6 +20,7 @@ use super::analysis;
 const OPENING: &str = "(function () {\n";
 const CLOSING: &str = "\n})";
 const RETURN: &str = ";return ";
+const LATE_VARIABLES: &str = "variables must come before the function, unless it has a name";
 const NO_FUNCTION: &str =
     "the source does not hold a function, such as function (doc, meta) { emit(meta.id, null); }";
 
@@ -56,7 +57,31 @@ pub fn parse(source: &str) -> Result<Parsed, String> {
         },
     };
     let (before, function) = source.split_at(start);
-    parse_body(&format!("{before}{RETURN}{function}")).map_err(|fault| explain(fault, Some(start)))
+    let parsed = parse_body(&format!("{before}{RETURN}{function}"))
+        .map_err(|fault| explain(fault, Some(start)))?;
+    if has_variables_after_return(&parsed) {
+        return Err(LATE_VARIABLES.into());
+    }
+    Ok(parsed)
+}
+
+/// Functions there are hoisted, but variables would never get their values.
+fn has_variables_after_return(parsed: &Parsed) -> bool {
+    let mut has_returned = false;
+    parsed
+        .factory
+        .body()
+        .statements()
+        .iter()
+        .any(|item| match item {
+            StatementListItem::Statement(statement) => {
+                has_returned |= matches!(**statement, Statement::Return(_));
+                has_returned && matches!(**statement, Statement::Var(_))
+            }
+            StatementListItem::Declaration(declaration) => {
+                has_returned && matches!(**declaration, Declaration::Lexical(_))
+            }
+        })
 }
 
 fn parse_body(body: &str) -> Result<Parsed, Fault> {
@@ -117,9 +142,13 @@ fn find_function(parsed: &Parsed) -> Option<Found> {
             .any(|other| !std::ptr::eq(other, own) && analysis::mentions(other, name))
     };
     let last = candidates.clone().next()?;
+    let is_map = |name| parsed.interner.resolve_expect(name).utf8() == Some("map");
+    let named_map = candidates
+        .clone()
+        .find(|(_, found)| matches!(*found, Found::Named(name) if is_map(name)));
     let unused = candidates
         .find(|(item, found)| !matches!(*found, Found::Named(name) if is_helper(item, name)));
-    Some(unused.unwrap_or(last).1)
+    Some(unused.or(named_map).unwrap_or(last).1)
 }
 
 /// boa's own span for a call starts at its arguments.

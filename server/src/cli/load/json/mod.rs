@@ -106,6 +106,7 @@ pub fn read(text: Peeked, format: Option<Format>, file: &Place, loader: &mut Loa
     }
 
     loader.start_file();
+    loader.is_couchdb = layout == Layout::CouchDb;
     let mut scanner = Scanner::new(text.into_reader());
     match layout {
         Layout::Backup => return backup::read(scanner, file, loader),

@@ -152,7 +152,10 @@ fn find_header(rows: &[Row], options: &Options) -> Result<Row> {
     // A row of words just above may be the true header, with a name missing.
     if let Some(above) = rows[..index].last() {
         let is_name = |cell: &String| !cell.starts_with(char::is_numeric) && !cell.ends_with(':');
-        let could_be_header = above.extent() * 2 > width.max(2) && above.cells.iter().all(is_name);
+        // Over two columns, a title is told from a lone name only by having several words.
+        let is_lone_name = width == 2 && !above.cells[0].trim().contains(' ');
+        let could_be_header =
+            (above.extent() * 2 > width.max(2) || is_lone_name) && above.cells.iter().all(is_name);
         ensure!(
             !could_be_header || above.line + 1 < header.line || is_comment(above),
             "either line {} or line {} could name the columns; choose with --header-line",
