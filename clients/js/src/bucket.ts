@@ -191,6 +191,7 @@ export class Bucket {
 }
 
 function encode(value: unknown): Request {
+  if (value instanceof ArrayBuffer) return encode(new Uint8Array(value));
   if (value instanceof Uint8Array) return { body: value, contentType: "application/octet-stream" };
   const body = JSON.stringify(value);
   if (body === undefined) throw new TypeError(`a document cannot be ${typeof value}`);

@@ -69,6 +69,16 @@ def test_an_update_keeps_the_expiry(taproom_server, taproom_bucket):
     assert row["expires"] == pytest.approx(time.time() + 9000, abs=100)
 
 
+def test_text_with_half_an_emoji_can_be_written_back(taproom_bucket):
+    taproom_bucket.put("k", {"text": "cut \ud83c"})
+    assert taproom_bucket.get("k").value == {"text": "cut \ud83c"}
+
+
+def test_one_string_is_not_taken_for_a_list_of_view_keys(taproom_bucket):
+    with pytest.raises(TypeError):
+        list(taproom_bucket.view("d", "v", keys="ab"))
+
+
 def test_an_update_that_returns_nothing_writes_nothing(taproom_bucket):
     taproom_bucket.put("k", {"v": 1})
     with pytest.raises(TypeError):

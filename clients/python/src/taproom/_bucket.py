@@ -128,6 +128,8 @@ class Bucket:
         `descending=True`, `limit=10`. For a key, `None` is JSON's null; elsewhere it means unset.
         """
         keys = parameters.pop("keys", None)
+        if isinstance(keys, str):
+            raise TypeError("keys must be a collection of keys, not one string")
         body = to_json({} if keys is None else {"keys": list(keys)})
         query = {"page_bytes": str(_PAGE_BYTES)}
         for name, value in parameters.items():

@@ -40,7 +40,9 @@ def escape(segment: str) -> str:
 
 
 def to_json(value: Any) -> bytes:
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode()
+    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+    # A lone surrogate has no UTF-8, and Python's escape for it is JSON's too.
+    return text.encode(errors="backslashreplace")
 
 
 def pause(attempt: int, at_least: float = 0) -> None:
