@@ -148,18 +148,13 @@ impl Access {
             .filter(|present| present.password == user.password)
     }
 
-    /// Adds or edits a user, and tells whether they are new. On return it survives power loss.
-    pub async fn put_user(
-        self: &Arc<Self>,
-        name: &str,
-        edit: UserEdit,
-    ) -> Result<bool, AccessError> {
+    /// Adds or edits a user. On return it survives power loss.
+    pub async fn put_user(self: &Arc<Self>, name: &str, edit: UserEdit) -> Result<(), AccessError> {
         check_name(name)?;
         edit.buckets.as_ref().map_or(Ok(()), check_rights)?;
         self.change(name, move |name, directory| {
             let old = directory.get(name);
-            let is_new = old.is_none();
-            if is_new && directory.len() >= MAX_USERS {
+            if old.is_none() && directory.len() >= MAX_USERS {
                 return Err(AccessError::Invalid(format!(
                     "there are already {MAX_USERS} users, which is the limit"
                 )));
@@ -178,7 +173,7 @@ impl Access {
                 .or_else(|| old.map(|old| old.buckets().clone()));
             let user = User::new(name.to_owned(), password, buckets.unwrap_or_default());
             directory.insert(name.to_owned(), Arc::new(user));
-            Ok(is_new)
+            Ok(())
         })
         .await
     }

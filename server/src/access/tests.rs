@@ -10,7 +10,7 @@ fn open(folder: &Path) -> Arc<Access> {
     Access::open(folder, "root", Some("hops:&barley")).unwrap()
 }
 
-async fn put(access: &Arc<Access>, name: &str, edit: Value) -> Result<bool, AccessError> {
+async fn put(access: &Arc<Access>, name: &str, edit: Value) -> Result<(), AccessError> {
     access
         .put_user(name, serde_json::from_value(edit).unwrap())
         .await
@@ -31,7 +31,7 @@ async fn basic(access: &Access, credentials: &str) -> Option<String> {
 async fn users_survive_a_restart_and_their_passwords_are_not_written_down() {
     let folder = tempfile::tempdir().unwrap();
     let edit = json!({"password": "saison-9", "buckets": {"a": "write", "*": "read"}});
-    assert!(put(&open(folder.path()), "app", edit).await.unwrap());
+    put(&open(folder.path()), "app", edit).await.unwrap();
 
     let path = folder.path().join(file::NAME);
     assert!(!std::fs::read_to_string(&path).unwrap().contains("saison-9"));

@@ -110,8 +110,8 @@ fn expiry_of(request: &Request) -> Result<Option<u64>, ApiError> {
     let query = request.query().allow_only(&["ttl", "expires"])?;
     match (query.number::<u32>("ttl")?, query.number("expires")?) {
         (Some(_), Some(_)) => Err(ApiError::bad_request("give ttl or expires, not both")),
-        // As for a document, a ttl of 0 is for ever. Rounding up gives at least the time asked for.
+        // As for a document, 0 is for ever. Rounding up gives at least the time asked for.
         (Some(ttl_s @ 1..), None) => Ok(Some(now().as_secs() + 1 + u64::from(ttl_s))),
-        (_, expires) => Ok(expires),
+        (_, expires) => Ok(expires.filter(|&at| at != 0)),
     }
 }

@@ -7,6 +7,7 @@ use super::splice::Operation::{
     self, AddMember, Append, AppendUnique, Count, Insert, Prepend, Remove, Replace, SetMember,
 };
 use super::splice::apply;
+use crate::kv::edit::Refusal;
 use crate::kv::status::Status;
 
 const OPERATIONS: [Operation; 9] = [
@@ -299,4 +300,29 @@ fn no_path_or_value_leaves_a_document_that_is_not_json() {
             Err(_) => assert_eq!(text, before),
         }
     }
+}
+
+#[test]
+fn mutations_that_would_hold_up_the_bucket_for_long_are_refused() {
+    use bytes::BufMut;
+
+    let path = ["a"; 32].join(".");
+    let mut spec = vec![0xc8, 0x01];
+    spec.put_u16(path.len() as u16);
+    spec.put_u32(1);
+    spec.extend(path.bytes().chain(*b"1"));
+    let mutations = super::Mutations::parse(&[], &spec.repeat(16).into(), false).unwrap();
+    let apply_to = |padding_bytes| {
+        let body = format!("{{}}{}", " ".repeat(padding_bytes)).into();
+        let meta = taproom_store::Meta {
+            is_json: true,
+            ..Default::default()
+        };
+        mutations.apply(Some(&taproom_store::Document { meta, body }))
+    };
+
+    assert!(apply_to(0).is_ok());
+    assert!(
+        matches!(apply_to(5 << 20), Err(Refusal::Document(failure)) if failure.status == Status::TooLarge)
+    );
 }
