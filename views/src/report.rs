@@ -19,7 +19,7 @@ const FAILURES_LISTED: u64 = 100;
 /// The state of a design document's views. It serialises as the body of `_info`.
 #[derive(Debug, Clone, Serialize)]
 pub struct DesignInfo {
-    /// About how many documents have yet to be indexed: zero only if every view is current.
+    /// About how many documents have yet to be indexed: zero only if every view is current or has stopped.
     pub pending_docs: u64,
     /// By name, in the order defined.
     #[serde(serialize_with = "as_object")]

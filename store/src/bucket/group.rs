@@ -127,15 +127,19 @@ impl<'a> Group<'a> {
 
     /// Applies a client's operation.
     pub fn apply(&mut self, operation: Operation) {
-        // A lock takes effect at once, so it must not rest on anything staged.
-        if matches!(
+        // A lock takes effect at once, so it must not share the fate of anything staged.
+        let is_lock = matches!(
             operation.intent,
             Intent::Act(Action::Lock(_) | Action::Unlock)
-        ) {
+        );
+        if is_lock {
             self.commit();
         }
         let result = self.admit_and_judge(operation);
         self.conclude(result);
+        if is_lock {
+            self.commit();
+        }
     }
 
     /// Deletes the key's document if it has expired, and otherwise has no result.

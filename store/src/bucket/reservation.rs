@@ -44,11 +44,6 @@ impl Reservation {
     pub fn share_bytes(&self) -> usize {
         self.ram.view_share_bytes()
     }
-
-    /// What all reservations together hold.
-    pub fn total_bytes(&self) -> usize {
-        self.ram.view_bytes()
-    }
 }
 
 impl Drop for Reservation {

@@ -474,6 +474,5 @@ impl Drop for Keeper<'_> {
         ram.pending_limit_bytes
             .store(self.pending_limit_bytes(), Relaxed);
         ram.view_share_bytes.store(self.view_share_bytes(), Relaxed);
-        ram.view_bytes.store(self.books.view_bytes, Relaxed);
     }
 }

@@ -44,7 +44,6 @@ pub(crate) struct Ram {
     /// Copies of what the books say, for callers that must not wait for the keeper.
     pending_limit_bytes: AtomicUsize,
     view_share_bytes: AtomicUsize,
-    view_bytes: AtomicUsize,
 }
 
 impl Ram {
@@ -57,7 +56,6 @@ impl Ram {
             holds_everything: false.into(),
             pending_limit_bytes: 0.into(),
             view_share_bytes: 0.into(),
-            view_bytes: 0.into(),
         };
         drop(ram.keeper());
         ram
@@ -198,10 +196,6 @@ impl Ram {
 
     pub fn view_share_bytes(&self) -> usize {
         self.view_share_bytes.load(Relaxed)
-    }
-
-    pub fn view_bytes(&self) -> usize {
-        self.view_bytes.load(Relaxed)
     }
 }
 

@@ -169,7 +169,7 @@ impl Index {
         self.signal.hurry();
     }
 
-    /// About how many documents have yet to be indexed: zero only if the index is current.
+    /// About how many documents have yet to be indexed: zero only if the index is current or halted.
     pub fn pending_docs(&self, context: &Context) -> u64 {
         let position = self.snapshot().map(|snapshot| snapshot.position);
         if self.is_halted() || position.is_some_and(|at| at >= context.bucket.seqno()) {

@@ -169,7 +169,7 @@ impl Writer {
         let header = headers.max_by_key(|header| header.generation)?;
         if header.collation != collation::version()
             || header.file_bytes > file_bytes
-            || header.position > context.bucket.seqno()
+            || context.bucket.changes(header.position).starts_over()
         {
             return None;
         }

@@ -360,7 +360,19 @@ fn keys(array: &[u8]) -> Result<Vec<Vec<u8>>> {
             "keys must be an array of at most {MAX_KEYS} keys"
         )));
     }
-    json::elements(array).map(sort_key).collect()
+    let mut total_bytes = 0;
+    let within_limit = |json| {
+        let key = sort_key(json)?;
+        // Collation makes some characters many times longer than their text.
+        total_bytes += key.len();
+        if total_bytes > 2 * super::MAX_QUERY_BYTES {
+            return Err(Error::BadRequest(
+                "the keys are too long together; send fewer".into(),
+            ));
+        }
+        Ok(key)
+    };
+    json::elements(array).map(within_limit).collect()
 }
 
 fn sort_key(json: &[u8]) -> Result<Vec<u8>> {

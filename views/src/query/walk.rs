@@ -21,6 +21,8 @@ pub struct Walk {
     next_span: usize,
     /// What is left of the span before that.
     ranks: Range<u64>,
+    /// The rows of the last prefix that was split by spelling.
+    split: Range<u64>,
 }
 
 /// Rows that are reduced together.
@@ -57,6 +59,7 @@ impl Walk {
             descending,
             next_span,
             ranks: 0..0,
+            split: 0..0,
         }
     }
 
@@ -151,8 +154,14 @@ impl Walk {
         };
         match level {
             Some(level) if row::spellings_differ(&group.summary, level) => {
+                self.split = group.ranks.clone();
                 self.spelled_alike(group.ranks, level)
             }
+            // A page that began at the prefix would repeat the other spellings.
+            _ if self.split.contains(&self.front()) => Ok(Group {
+                edge: self.place()?.1,
+                ..group
+            }),
             _ => Ok(group),
         }
     }

@@ -428,6 +428,16 @@ fn a_failed_append_leaves_no_trace() {
 }
 
 #[test]
+fn a_lock_is_not_reported_as_failed_with_the_write_after_it() {
+    let rig = Rig::new();
+    rig.put("k", "1");
+    rig.disk.controls.fail_after(0, Fault::Error);
+    let batch = vec![Write::new("k", Action::Lock(10)), Write::put("other", "1")];
+    let results = rig.runtime.block_on(rig.bucket().write_batch(batch));
+    assert!(matches!(results[..], [Ok(_), Err(_)]));
+}
+
+#[test]
 fn rotation_syncs_the_sealed_segment_and_the_name_of_the_next() {
     let mut rig = Rig::new();
     rig.put("sealed", &"x".repeat(5000));

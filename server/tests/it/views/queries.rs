@@ -232,3 +232,28 @@ fn big_view_keys_are_right_after_a_restart_a_delete_and_a_new_threshold() {
     server.delete("/b/docs/doc0705").expect(200);
     assert_eq!(big_over(10), json!([["d/v", "most", 700]]));
 }
+
+#[test]
+fn paging_moves_on_through_groups_that_differ_only_in_spelling() {
+    let names = ["\u{e9}", "e\u{301}", "z"].into_iter().enumerate();
+    let documents = names.map(|(n, name)| (format!("doc{n}"), json!({"key": [name, n]})));
+    let server = serve(
+        &json!({"v": {"map": "function (doc) { emit(doc.key); }", "reduce": "_count"}}),
+        documents,
+    );
+
+    for view in ["v?group_level=1", "v?group_level=1&descending=true"] {
+        let (mut paged, mut cursor) = (Vec::new(), String::new());
+        while paged.len() < 10 {
+            let page = query(&server, &format!("{view}&page_bytes=1{cursor}"))
+                .expect(200)
+                .json();
+            paged.extend_from_slice(page["rows"].as_array().unwrap());
+            let Some(next) = page["next"].as_str() else {
+                break;
+            };
+            cursor = format!("&cursor={}", encode(next));
+        }
+        assert_eq!((paged.len(), paged), (3, rows(&server, view)));
+    }
+}
