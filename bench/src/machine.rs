@@ -18,7 +18,7 @@ pub fn describe(options: &Options) -> Result<String> {
     let load = fs::read_to_string("/proc/loadavg")?;
     Ok(format!(
         "{processor}, {} cores, {memory_gib:.0} GiB, Linux {}; load average {} at the start. \
-         {} rounds of {:?}, with data at {}% of the stated sizes.\n",
+         Rounds: {} of {:?}, with data at {}% of the stated sizes.\n",
         thread::available_parallelism()?,
         kernel.split(['-', '\n']).next().unwrap_or_default(),
         load.split(' ').next().unwrap_or_default(),

@@ -9,12 +9,7 @@ use tempfile::TempDir;
 #[derive(clap::Args)]
 pub struct Options {
     /// The server to measure
-    #[arg(
-        long,
-        value_name = "FILE",
-        env = "TAPROOM_BIN",
-        default_value = "target/release/taproom"
-    )]
+    #[arg(long, value_name = "FILE", default_value = "target/release/taproom")]
     pub taproom: PathBuf,
     /// CouchDB's start script, for the views suite
     #[arg(

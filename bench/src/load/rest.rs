@@ -157,9 +157,9 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub fn add(&mut self, path: &str, headers: &str, expected_body: Vec<u8>) {
+    pub fn add(&mut self, path: &str, expected_body: Vec<u8>) {
         let mut request = Vec::new();
-        write_request(&mut request, "GET", path.as_bytes(), headers, b"");
+        write_request(&mut request, "GET", path.as_bytes(), "", b"");
         self.requests.push(request);
         self.bodies.push(expected_body);
     }

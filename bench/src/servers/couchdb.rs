@@ -68,6 +68,8 @@ impl CouchDb {
     pub fn load(&self, documents: &impl Documents, count: u32) -> Result<()> {
         const BATCH: u32 = 1000;
         let mut client = Client::connect(self.peer.address, CREDENTIALS)?;
+        // Open to all, so that queries pay for no password check, as they pay for none in Taproom.
+        client.send("PUT", "/beers/_security", b"{}")?;
         for first in (0..count).step_by(BATCH as usize) {
             let numbers = first..count.min(first + BATCH);
             let mut body = br#"{"docs":["#.to_vec();

@@ -17,6 +17,7 @@ use crate::load::{CONNECTIONS, Pool, uniform};
 /// A design document on a server. Taproom and CouchDB have the same routes for them.
 pub struct Design {
     address: SocketAddr,
+    /// For changing the design document. Timed queries carry none, on either server.
     headers: &'static str,
     path: String,
 }
@@ -47,13 +48,13 @@ impl Design {
 
     /// Checks the rows of each query, and gives requests that must get those same replies.
     pub fn check(&self, queries: &[Query], cache_ttl: u32) -> Result<Replay> {
-        let mut client = self.client()?;
+        let mut client = Client::connect(self.address, "")?;
         let mut replay = Replay::default();
         for query in queries {
             let path = self.view(&format!("{}&cache_ttl={cache_ttl}", query.path));
             let body = client.get(&path)?;
             query.check(&body)?;
-            replay.add(&path, self.headers, body);
+            replay.add(&path, body);
         }
         Ok(replay)
     }

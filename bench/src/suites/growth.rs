@@ -11,7 +11,7 @@ use crate::load::binary::Operation;
 use crate::load::{Pool, uniform};
 use crate::options::Options;
 use crate::report::{Table, count, megabytes, percent, percentiles, time, verdict};
-use crate::servers::taproom::{Launch, Taproom};
+use crate::servers::taproom::{Launch, Taproom, memory_budget_bytes};
 
 pub const SUITE: Suite = Suite {
     name: "growth",
@@ -45,10 +45,10 @@ fn run(options: &Options) -> Result<Table> {
         "Resident",
         "Get p50 / p99 / p99.9",
         "Peak RSS",
+        "RSS target",
         "Folder",
         "Clean restart",
         "Restart target",
-        "Verdict",
     ]);
     let mut loaded = 0;
     for (row, size) in sizes {
@@ -70,11 +70,13 @@ fn run(options: &Options) -> Result<Table> {
             items == u64::from(size),
             "{items} documents after a restart, not {size}"
         );
-        let (target, verdict) = if row == "1m" {
+        let budget = memory_budget_bytes(QUOTA_MIB, size);
+        let rss_target = format!("{}: {}", megabytes(budget), verdict(rss_bytes <= budget));
+        let restart_target = if row == "1m" {
             let most = MOST_RESTART_AT_A_MILLION;
-            (format!("at most {most:?}"), verdict(restart <= most))
+            format!("{most:?}: {}", verdict(restart <= most))
         } else {
-            (String::new(), "")
+            String::new()
         };
         table.row(&[
             &count(size),
@@ -82,10 +84,10 @@ fn run(options: &Options) -> Result<Table> {
             &percent(resident as f64 / f64::from(size)),
             &percentiles(&gets),
             &megabytes(rss_bytes),
+            &rss_target,
             &megabytes(folder_bytes),
             &time(restart),
-            &target,
-            &verdict,
+            &restart_target,
         ]);
     }
     Ok(table)

@@ -262,7 +262,7 @@ impl<'a> Stage<'a> {
         let body = self.taproom.client()?.get(path)?;
         let nginx = Peer::nginx(self.options, &body)?;
         let mut replay = Replay::default();
-        replay.add(path, "", body);
+        replay.add(path, body);
         let theirs = Pool::connect(nginx.address, CONNECTIONS, replay, uniform(1))?;
         Ok((nginx, ours, theirs))
     }
