@@ -176,9 +176,9 @@ impl<'a> Stage<'a> {
             // Writes pay for the work that they leave behind, and keep it out of the next round.
             let tally = pool.run_for(length * WRITE_ROUND_FACTOR)?;
             if position == 0 {
-                self.taproom.settle()?
+                self.taproom.settle()?;
             } else {
-                peer.process.settle()?
+                peer.process.settle()?;
             }
             Ok(tally)
         };
