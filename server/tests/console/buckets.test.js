@@ -40,7 +40,7 @@ test("a document is found, opened and saved with the keyboard alone", () =>
     await page.keyboard.press("2");
     await see(page, "No document open");
     await page.keyboard.press("/");
-    await page.keyboard.type("user:52");
+    await page.keyboard.insertText("user:52");
     await link(page, "user:529").waitFor();
     await page.keyboard.press("ArrowDown");
     await page.keyboard.press("ArrowDown");

@@ -6,6 +6,7 @@ import { after, before, test } from "node:test";
 import {
   at,
   button,
+  card,
   confirm,
   launchBrowser,
   link,
@@ -146,9 +147,13 @@ test("a binary document is shown in hexadecimal, and downloads whole", () => {
 });
 
 test("a key that is not UTF-8 is listed and opens its own document", async () => {
-  await server.call("PUT", `/${bucket}/docs/raw%FF`, '"bytes"');
-  await visit(browser, server, at("documents", { bucket, prefix: "raw" }), async (page) => {
+  await server.createBucket("raw");
+  await server.call("PUT", "/raw/docs/raw%FF", '"bytes"');
+  await visit(browser, server, at("documents", { bucket: "raw" }), async (page) => {
     await link(page, "raw\ufffd").click();
+    assert.equal(await textbox(page, "Document").inputValue(), '"bytes"');
+    await link(page, "Hot and big keys").click();
+    await link(card(page, "Hottest writes"), "raw\ufffd").click();
     assert.equal(await textbox(page, "Document").inputValue(), '"bytes"');
   });
 });

@@ -27,6 +27,12 @@ const SAVE_KEYS = "Control+S Meta+S";
 const payload = (text, isJson) =>
   new Blob([text], { type: isJson ? "application/json" : "application/octet-stream" });
 
+/** @param {string | null} cas Null if the document was locked when it was read. */
+function ifMatch(cas) {
+  if (cas) return { "If-Match": cas };
+  throw new Error("A client had locked this document. Open it again once the lock is released.");
+}
+
 /**
  * @param {Visit} visit
  * @param {Show} show
@@ -101,14 +107,10 @@ export async function storedDocument(visit, keyed, signal, show) {
    * @param {string | null} expected
    */
   async function save(body, expected = cas) {
-    if (!expected)
-      throw new Error(
-        "A client had locked this document. Open it again once the lock is released.",
-      );
     const reply = await send("PUT", route, {
       body,
       query: { keep_ttl: "true", flags },
-      headers: { "If-Match": expected },
+      headers: ifMatch(expected),
     });
     [stored, cas] = [body, `"${(await reply.json()).cas}"`];
     describe();
@@ -120,7 +122,7 @@ export async function storedDocument(visit, keyed, signal, show) {
       verb: "Delete",
       destroys: true,
       async submit() {
-        await send("DELETE", route, { headers: cas ? { "If-Match": cas } : {} }).catch((error) => {
+        await send("DELETE", route, { headers: ifMatch(cas) }).catch((error) => {
           throw hasStatus(error, 412)
             ? new Error("The document has changed since you opened it, so it was kept.")
             : error;

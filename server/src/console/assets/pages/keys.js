@@ -106,7 +106,7 @@ function hotKeys(blocking, rows, verb) {
     ["Throttled", (row) => count(row.throttled), "extra"],
   ];
   return table(rows.slice(0, HOT_KEYS_SHOWN), [
-    ["Key", ({ key }) => keyLink(blocking.bucket, key), "wide"],
+    ["Key", (row) => keyLink(blocking.bucket, row.key, row.key_base64), "wide"],
     ["Count", estimate, "number"],
     ...(verb === "read" ? details : []),
     ["", (row) => blockButton(blocking, row), "tight"],
@@ -145,7 +145,7 @@ function bigDocuments(bucket, rows) {
       "None is over the size, or holds a collection over the length, given in Settings.",
     );
   return table(rows, [
-    ["Key", ({ key }) => keyLink(bucket, key), "wide"],
+    ["Key", (row) => keyLink(bucket, row.key, row.key_base64), "wide"],
     ["Size", (row) => bytes(row.bytes), "number"],
     [
       "Largest collection",

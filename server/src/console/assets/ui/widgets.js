@@ -132,9 +132,14 @@ export function table(rows, columns) {
  * A key, leading to its document.
  * @param {string} bucket
  * @param {string} key
+ * @param {string} [key_base64] Its bytes, if it is not UTF-8.
  */
-export function keyLink(bucket, key) {
-  return h("a", { class: "key", href: href("documents", { bucket, key }), title: key }, key);
+export function keyLink(bucket, key, key_base64) {
+  return h(
+    "a",
+    { class: "key", href: href("documents", { bucket, key, key_base64 }), title: key },
+    key,
+  );
 }
 
 /** @param {number} unixSeconds */
