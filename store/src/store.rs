@@ -192,7 +192,10 @@ impl Store {
             .values()
             .map(|bucket| bucket.close())
             .collect();
-        *lock_file = None;
+        if let Some(file) = lock_file.take() {
+            // Closing is not enough while a child process that is starting has a copy.
+            file.unlock().at(&self.folder)?;
+        }
         results.into_iter().collect()
     }
 }
