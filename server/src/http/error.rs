@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use hyper::StatusCode;
-use hyper::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use hyper::header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
 use serde_json::json;
 use taproom_store::Error;
 
@@ -19,6 +19,7 @@ pub struct ApiError {
     pub reason: String,
     retry_after: Option<Duration>,
     field: Option<&'static str>,
+    allowed_methods: Option<Box<str>>,
 }
 
 impl ApiError {
@@ -29,6 +30,7 @@ impl ApiError {
             reason: reason.to_string(),
             retry_after: None,
             field: None,
+            allowed_methods: None,
         }
     }
 
@@ -70,12 +72,21 @@ impl ApiError {
         self
     }
 
+    /// Sets `Allow`.
+    pub(super) fn allowing(mut self, methods: String) -> Self {
+        self.allowed_methods = Some(methods.into());
+        self
+    }
+
     pub(super) fn into_reply(self) -> Reply {
         let mut body = json!({"error": self.code, "reason": self.reason});
         if let Some(field) = self.field {
             body["errors"] = json!({field: self.reason});
         }
-        let reply = Reply::json(&body).with_status(self.status);
+        let mut reply = Reply::json(&body).with_status(self.status);
+        if let Some(methods) = &self.allowed_methods {
+            reply = reply.with_header(ALLOW, &**methods);
+        }
         match self.status {
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
                 let wait = self.retry_after.unwrap_or_default();

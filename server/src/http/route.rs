@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::pin::Pin;
 
-use hyper::header::ALLOW;
 use hyper::{Method, StatusCode};
 use percent_encoding::percent_decode_str;
 
@@ -119,17 +118,16 @@ pub(super) enum Unrouted {
 }
 
 impl Unrouted {
-    pub(super) fn into_reply(self, method: &Method, path: &str) -> Reply {
+    pub(super) fn into_error(self, method: &Method, path: &str) -> ApiError {
         let Self::Method(routes) = self else {
             let reason = format!("there is no route {path:?}; /openapi.json lists them all");
-            return ApiError::not_found(reason).into_reply();
+            return ApiError::not_found(reason);
         };
         let methods: Vec<_> = routes.iter().map(|route| route.method.as_str()).collect();
         let methods = methods.join(", ");
         let reason = format!("this route takes {methods}, not {method}");
         ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", reason)
-            .into_reply()
-            .with_header(ALLOW, methods)
+            .allowing(methods)
     }
 }
 

@@ -161,7 +161,7 @@ impl Session {
         };
         let (route, params) = match found {
             Ok(found) => found,
-            Err(unrouted) => return Ok(unrouted.into_reply(&head.method, path)),
+            Err(unrouted) => return Err(unrouted.into_error(&head.method, path)),
         };
         let name = params.get(path, "bucket").unwrap_or_default();
         let name = decode(name);
@@ -200,6 +200,10 @@ impl Session {
         }
         let reply = answer?;
         Ok(match reply.unleased_bytes() {
+            // The write has been made, and 503 would say that it had not.
+            Some(bytes) if route.need == Need::Write => {
+                reply.with_lease(self.reserve(bytes).await.unwrap_or_default())
+            }
             Some(bytes) => reply.with_lease(self.reserve(bytes).await?),
             None => reply,
         })

@@ -179,11 +179,7 @@ async fn finish_hold(
         meta: written.meta,
         body: written.body.unwrap_or_default(),
     };
-    let mut document = leased(scope, key, document).await?;
-    if document.meta.seqno == written.meta.seqno {
-        // A second read hides the CAS of the lock that was just taken.
-        document.meta.cas = written.meta.cas;
-    }
+    let document = leased(scope, key, document).await?;
     answer_document(&mut output, to, key, document);
     Ok(output)
 }
@@ -191,20 +187,26 @@ async fn finish_hold(
 /// Ties a document to its share of the budget. If that means waiting, it lets go of the document
 /// meanwhile and reads it again.
 async fn leased(scope: &Scope, key: &[u8], mut document: Document) -> Result<Document, Failure> {
+    let first = document.meta;
     let lease = loop {
         let bytes = document.body.len();
-        if let Some(lease) = scope.link.try_reserve(bytes) {
+        if let Some(lease) = scope.link.try_reserve_for_job(bytes) {
             break lease;
         }
         drop(document);
-        let lease = scope.link.reserve(bytes).await;
-        document = scope.bucket().get(key).await?.ok_or(Status::NotFound)?;
+        let lease = scope.link.reserve_for_job(bytes).await;
+        let (bucket, key) = (Arc::clone(scope.bucket()), key.to_vec());
+        // Not `get`, which would count and throttle the same read twice.
+        let read = tokio::task::spawn_blocking(move || bucket.peek(&key));
+        document = read.await??.ok_or(Status::NotFound)?;
         if document.body.len() <= bytes {
             break lease;
         }
     };
+    // Only the first read knows of a lock.
+    let is_same = document.meta.seqno == first.seqno;
     Ok(Document {
-        meta: document.meta,
+        meta: if is_same { first } else { document.meta },
         body: lease.attach(document.body),
     })
 }

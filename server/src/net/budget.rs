@@ -22,6 +22,16 @@ const PERMIT_BYTES: usize = 1 << 10;
 const MEDIUM: usize = 0;
 const LARGE: usize = 1;
 
+/// Who asks for a lease, which decides what happens when it is their own connection that fills a lane.
+#[derive(Clone, Copy)]
+pub(super) enum Asker {
+    /// The connection's own task. It cannot release its leases while it waits, so it takes what is
+    /// left of the lane, and runs alone.
+    Connection,
+    /// One of several tasks that work for a connection. It waits for the others.
+    Job,
+}
+
 pub(super) struct Budget {
     lanes: [Lane; 2],
     waiters: AtomicUsize,
@@ -76,16 +86,16 @@ impl Budget {
     }
 
     #[inline]
-    pub(super) fn try_reserve(&self, link: &Link, bytes: usize) -> Option<Lease> {
+    pub(super) fn try_reserve(&self, link: &Link, asker: Asker, bytes: usize) -> Option<Lease> {
         if bytes <= FREE_BYTES {
             return Some(Lease::default());
         }
-        let (lane, count) = self.demand(link, bytes);
+        let (lane, count) = self.demand(link, asker, bytes);
         let permits = self.lanes[lane].free.clone().try_acquire_many_owned(count);
         Some(Lease::new(permits.ok()?, lane, link))
     }
 
-    pub(super) async fn reserve(&self, link: &Link, bytes: usize) -> Lease {
+    pub(super) async fn reserve(&self, link: &Link, asker: Asker, bytes: usize) -> Lease {
         struct Waiting<'a>(&'a AtomicUsize);
         impl Drop for Waiting<'_> {
             fn drop(&mut self) {
@@ -93,12 +103,12 @@ impl Budget {
             }
         }
 
-        if let Some(lease) = self.try_reserve(link, bytes) {
+        if let Some(lease) = self.try_reserve(link, asker, bytes) {
             return lease;
         }
         self.waiters.fetch_add(1, Relaxed);
         let _waiting = Waiting(&self.waiters);
-        let (lane, count) = self.demand(link, bytes);
+        let (lane, count) = self.demand(link, asker, bytes);
         let permits = self.lanes[lane]
             .free
             .clone()
@@ -107,11 +117,14 @@ impl Budget {
         Lease::new(permits.expect("lanes are never closed"), lane, link)
     }
 
-    /// A lane, and how many of its permits to take. A connection that needs more than the lane has
-    /// takes the rest of it, and so runs alone rather than waiting for itself.
-    fn demand(&self, link: &Link, bytes: usize) -> (usize, u32) {
+    /// A lane, and how many of its permits to take: never more than can come free.
+    fn demand(&self, link: &Link, asker: Asker, bytes: usize) -> (usize, u32) {
         let lane = if bytes <= MEDIUM_BYTES { MEDIUM } else { LARGE };
-        let rest = self.lanes[lane].permits - link.holdings().0[lane].load(Relaxed);
+        let kept = match asker {
+            Asker::Connection => link.holdings().0[lane].load(Relaxed),
+            Asker::Job => 0,
+        };
+        let rest = self.lanes[lane].permits - kept;
         (lane, bytes.div_ceil(PERMIT_BYTES).min(rest) as u32)
     }
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Duration;
 
-use super::budget::{Budget, Holdings, Lease};
+use super::budget::{Asker, Budget, Holdings, Lease};
 
 /// What a connection is doing, which decides how long it may take.
 ///
@@ -94,7 +94,7 @@ impl Link {
 
     /// Reserves `bytes` of the in-flight budget, if that needs no wait.
     pub fn try_reserve(&self, bytes: usize) -> Option<Lease> {
-        self.0.budget.try_reserve(self, bytes)
+        self.0.budget.try_reserve(self, Asker::Connection, bytes)
     }
 
     /// Reserves `bytes` of the in-flight budget. Slow clients that hold it are closed meanwhile.
@@ -102,7 +102,7 @@ impl Link {
     /// Connections that wait while they hold leases can wait for each other, so those should use
     /// [`Link::reserve_within`].
     pub async fn reserve(&self, bytes: usize) -> Lease {
-        self.0.budget.reserve(self, bytes).await
+        self.0.budget.reserve(self, Asker::Connection, bytes).await
     }
 
     /// As [`Link::reserve`], but gives up after `patience`.
@@ -114,6 +114,16 @@ impl Link {
         Box::pin(tokio::time::timeout(patience, self.reserve(bytes)))
             .await
             .ok()
+    }
+
+    /// As [`Link::try_reserve`], for one of several tasks that work for this connection at once.
+    pub fn try_reserve_for_job(&self, bytes: usize) -> Option<Lease> {
+        self.0.budget.try_reserve(self, Asker::Job, bytes)
+    }
+
+    /// As [`Link::reserve`], for such a task. It waits for the connection's other leases too.
+    pub async fn reserve_for_job(&self, bytes: usize) -> Lease {
+        self.0.budget.reserve(self, Asker::Job, bytes).await
     }
 
     pub(super) fn turn(&self) -> u64 {

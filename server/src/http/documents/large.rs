@@ -45,6 +45,7 @@ pub(super) async fn lease(
     if let Some(lease) = session.link.try_reserve(leased_bytes) {
         return Ok(Some((document, lease)));
     }
+    let first = document.meta;
     drop(document);
     loop {
         let lease = session.reserve_within(leased_bytes, patience).await?;
@@ -52,6 +53,10 @@ pub(super) async fn lease(
         // Not `get`, which would count and throttle the same read twice.
         match tokio::task::spawn_blocking(move || bucket.peek(&key)).await?? {
             Some(grown) if grown.body.len() > leased_bytes => leased_bytes = grown.body.len(),
+            // Only the first read knows of a lock.
+            Some(Document { meta, body }) if meta.seqno == first.seqno => {
+                return Ok(Some((Document { meta: first, body }, lease)));
+            }
             document => return Ok(document.map(|document| (document, lease))),
         }
     }

@@ -37,7 +37,7 @@ pub(super) async fn by_body(mut request: Request) -> Result<Reply, ApiError> {
                 "follow" => follow = Some(value).filter(|steps| *steps != b"null"),
                 other => {
                     let reason =
-                        format!("unknown member {other:.50?}; a multiget takes keys and follow");
+                        format!("unknown member \"{other:.50}\"; a multiget takes keys and follow");
                     return Err(ApiError::bad_request(reason));
                 }
             }

@@ -136,7 +136,9 @@ fn a_refusal_blames_its_field_as_sdks_expect() {
         assert_eq!(error["errors"], json!({field: error["reason"]}), "{fields}");
     }
     assert_eq!(column(&server.get(BUCKETS).json(), "name"), json!(["b"]));
-    assert!(form(&server, "/c", "").expect(404).json()["errors"].is_object());
+    for (path, status) in [("/c", 404), ("/b/nothing", 404), ("/b/ddocs", 405)] {
+        assert!(form(&server, path, "").expect(status).json()["errors"].is_object());
+    }
 }
 
 #[test]

@@ -110,6 +110,15 @@ fn a_bad_request_names_its_fault() {
         );
     }
     refused(server.get("/b/_multiget"), 400, "needs keys");
+    let long_name = json!({"x".repeat(50_000): 1});
+    assert!(
+        server
+            .post("/b/_multiget", &long_name)
+            .expect(400)
+            .body
+            .len()
+            < 200
+    );
 }
 
 #[test]
