@@ -83,9 +83,10 @@ fn measure(table: &mut Table, options: &Options, taproom: &Taproom, bytes: u32) 
         for version in 1..=OVERWRITES {
             tally.add(&write_all(version)?);
         }
-        taproom.settle()?;
         Ok(tally)
     })?;
+    // Not watched: a server that is being sampled never looks idle.
+    taproom.settle()?;
     let folder_bytes = taproom.folder_bytes()?;
     read(HOT_TYPE, OVERWRITES, hot)?;
     read("comment", OVERWRITES, cold / 20)?;
