@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::Serialize;
-use taproom_store::{Action, Durability, Error, Expiry, Put, Write, Written, json};
+use taproom_store::{Action, Durability, Error, Expiry, Pacer, Put, Write, Written, json};
 
 use super::keys::key_text;
 use super::{durability, export, scanning};
@@ -92,7 +92,9 @@ struct Place {
 
 fn read(body: &Bytes, durability: Durability, summary: &mut Summary) -> (Vec<Place>, Vec<Write>) {
     let (mut places, mut writes, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
+    let pacer = Pacer::start();
     for (line, text) in lines(body) {
+        pacer.step();
         match Line::read(text, &mut scratch).and_then(|fields| fields.into_write(body)) {
             Ok(Some(write)) => {
                 places.push(Place {
