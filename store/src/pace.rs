@@ -12,6 +12,14 @@ const TURN: Duration = Duration::from_micros(100);
 /// A thread that keeps the core this long is not answering a request, but is as greedy as we are.
 const GREEDY: Duration = Duration::from_millis(1);
 
+/// One such thread is often only a sync or a sort. This many in a row mean a saturated core.
+const SATURATED_STREAK: u32 = 4;
+
+thread_local! {
+    /// How many of this thread's latest offers went to a greedy thread.
+    static GREEDY_STREAK: Cell<u32> = const { Cell::new(0) };
+}
+
 /// The pace of one piece of work on one thread.
 pub struct Pacer {
     next_offer: Cell<Instant>,
@@ -32,8 +40,18 @@ impl Pacer {
         if now >= self.next_offer.get() {
             std::thread::yield_now();
             let away = now.elapsed();
-            // Yielding to a greedy thread at every turn would starve the work.
-            let turn = if away > GREEDY { away * 4 } else { TURN };
+            let streak = if away > GREEDY {
+                GREEDY_STREAK.get().saturating_add(1)
+            } else {
+                0
+            };
+            GREEDY_STREAK.set(streak);
+            // Yielding at every turn on a saturated core would starve the work.
+            let turn = if streak >= SATURATED_STREAK {
+                away * 2
+            } else {
+                TURN
+            };
             self.next_offer.set(now + away + turn);
         }
     }

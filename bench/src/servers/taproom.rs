@@ -22,6 +22,7 @@ use crate::options::Options;
 use crate::process::Process;
 
 pub const MIB: u64 = 1 << 20;
+const SMALL_BUCKET_ITEMS: u64 = 32_768;
 
 /// The most memory that the server may take: the quota, 100 MB, and 60 bytes a key.
 pub fn memory_budget_bytes(quota_mib: u64, keys: u32) -> u64 {
@@ -114,7 +115,11 @@ impl Taproom {
             let mut pending = 0;
             for bucket in buckets.as_array().context("no list of buckets")? {
                 let name = bucket["name"].as_str().context("a bucket has no name")?;
-                pending += self.stats(name)?.get("pending_index_updates")?;
+                let stats = self.stats(name)?;
+                // A small bucket keeps its index updates in memory for good.
+                if stats.get("items")? >= SMALL_BUCKET_ITEMS {
+                    pending += stats.get("pending_index_updates")?;
+                }
             }
             Ok(pending == 0)
         })

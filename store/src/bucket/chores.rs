@@ -143,10 +143,9 @@ pub(super) fn run_checkpointer(bucket: &Bucket) {
         if seqno != bucket.seqno() {
             (seqno, written_at) = (bucket.seqno(), Instant::now());
         }
-        if bucket.disk.wants_checkpoint()
-            || written_at.elapsed() >= CHECKPOINT_PAUSE
-            || checkpointed_at.elapsed() >= CHECKPOINT_MAX_AGE
-        {
+        let is_good_moment = written_at.elapsed() >= CHECKPOINT_PAUSE
+            || checkpointed_at.elapsed() >= CHECKPOINT_MAX_AGE;
+        if bucket.disk.wants_checkpoint(is_good_moment) {
             attempts.run(bucket, || bucket.run_chore(Chore::Checkpoint));
             checkpointed_at = Instant::now();
         }

@@ -470,7 +470,7 @@ impl<'a> Group<'a> {
             }
         })?;
         followers.wake();
-        signals.note_appended(self.staged_bytes, disk.wants_checkpoint());
+        signals.note_appended(self.staged_bytes, disk.wants_checkpoint(false));
         Ok(())
     }
 }

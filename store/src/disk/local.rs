@@ -161,8 +161,8 @@ impl DiskTier for LocalDisk {
         self.log.is_live(seqno)
     }
 
-    fn wants_checkpoint(&self) -> bool {
-        self.index.wants_checkpoint()
+    fn wants_checkpoint(&self, is_good_moment: bool) -> bool {
+        self.index.wants_checkpoint(is_good_moment)
     }
 
     fn checkpoint(&self, stop: &dyn Fn() -> bool) -> Result<()> {

@@ -97,8 +97,8 @@ pub(crate) trait DiskTier: Send + Sync {
     fn documents_after(&self, position: u64) -> u64;
     fn is_current(&self, seqno: u64) -> bool;
 
-    /// Whether enough updates are waiting that [`Self::checkpoint`] should run now.
-    fn wants_checkpoint(&self) -> bool;
+    /// Whether [`Self::checkpoint`] should run now. At a good moment, less is reason enough.
+    fn wants_checkpoint(&self, is_good_moment: bool) -> bool;
     /// Brings the key index up to date, unless `stop` says to give up.
     fn checkpoint(&self, stop: &dyn Fn() -> bool) -> Result<()>;
     /// Reclaims some space, keeping deletions after `keep_after`; false if none was worth it.

@@ -42,8 +42,7 @@ pub(super) fn save_summary(
     keys: keys::Summary,
     memo: Vec<u8>,
 ) -> Result<()> {
-    let (path, keys_folder) = (summary_path(folder), folder.join("keys"));
-    std::fs::create_dir_all(&keys_folder).at(&keys_folder)?;
+    let path = summary_path(folder);
     let summary = Summary {
         log: log.summarise(&locator_path(folder))?,
         keys,
@@ -100,6 +99,8 @@ pub(super) fn recover(
         discard_derived()?;
     }
 
+    let keys_folder = folder.join("keys");
+    std::fs::create_dir_all(&keys_folder).at(&keys_folder)?;
     // sled panics on some kinds of damage.
     let resumed = catch_unwind(AssertUnwindSafe(|| resume_index(&log, index, keys_summary)));
     match resumed.unwrap_or_else(|_| Err(Error::Storage("the key index is unreadable".to_owned())))

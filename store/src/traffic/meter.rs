@@ -22,6 +22,10 @@ use super::summary::{HotKey, Outcome, Summary};
 const SAMPLES_PER_DOUBLING: u32 = 32_768;
 /// A tick sets the odds so that the load it saw would give between one and two times this.
 const SAMPLES_PER_TICK: u64 = 16_384;
+/// Once the window holds this many samples' worth of accesses, its counts are precise enough
+/// that a tick may sample up to `SUSTAINED_THINNING` times more thinly.
+const SAMPLES_PER_WINDOW: u64 = 65_536;
+const SUSTAINED_THINNING: u64 = 8;
 const WEIGHT_MAX: u64 = 1024;
 
 const STRIPES_MAX: usize = 64;
@@ -133,7 +137,11 @@ impl Meter {
         let mut slices = self.slices.lock();
         self.collect(&mut slices, window);
         let accesses = std::mem::take(&mut slices.accesses_since_tick);
-        let weight = (accesses / SAMPLES_PER_TICK).clamp(1, WEIGHT_MAX);
+        let in_window: u64 = slices.by_start_s.iter().map(|(_, slice)| slice.total).sum();
+        let usual = accesses / SAMPLES_PER_TICK;
+        let weight = (in_window / SAMPLES_PER_WINDOW)
+            .clamp(usual, usual * SUSTAINED_THINNING)
+            .clamp(1, WEIGHT_MAX);
         self.weight.store(1 << weight.ilog2(), Relaxed);
         for stripe in &self.stripes {
             stripe.0.lock().samples = 0;

@@ -142,9 +142,13 @@ impl KeyIndex {
             .sum()
     }
 
-    pub fn wants_checkpoint(&self) -> bool {
+    pub fn wants_checkpoint(&self, is_good_moment: bool) -> bool {
         let limit_bytes = self.ledger.limit_bytes();
-        self.pending.lock().wants_checkpoint(limit_bytes)
+        let has_sled = is_good_moment && !matches!(*self.tree.read(), Backing::Empty);
+        let pending = self.pending.lock();
+        pending.wants_checkpoint(limit_bytes)
+            || has_sled
+            || (is_good_moment && pending.is_worth_opening_sled())
     }
 
     pub fn has_room(&self) -> bool {

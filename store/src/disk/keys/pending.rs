@@ -14,12 +14,18 @@ const ENTRY_OVERHEAD_BYTES: usize = 64;
 /// After a crash, every record since the last checkpoint is offered to sled again.
 const MAX_RECORDS: u64 = 500_000;
 
+/// An open sled costs tens of megabytes, more than this many keys do here.
+const KEYS_WITHOUT_SLED: usize = 32_768;
+/// Tombstones stay in the log until a checkpoint.
+const DELETIONS_WITHOUT_SLED: usize = 1024;
+
 #[derive(Default)]
 pub(super) struct Generation {
     pub updates: HashMap<Box<[u8]>, Presence>,
     pub ram_bytes: usize,
     /// How many records of the log it covers, most of which may have needed no update.
     records: u64,
+    deletions: usize,
     /// The last of them.
     pub seqno: u64,
 }
@@ -47,6 +53,7 @@ impl Pending {
             0
         };
         self.active.ram_bytes += bytes;
+        self.active.deletions += usize::from(presence == Presence::Absent);
         bytes
     }
 
@@ -85,6 +92,11 @@ impl Pending {
         self.frozen.is_some()
             || self.active.ram_bytes >= limit_bytes / 4
             || self.active.records >= MAX_RECORDS
+    }
+
+    pub fn is_worth_opening_sled(&self) -> bool {
+        self.active.updates.len() >= KEYS_WITHOUT_SLED
+            || self.active.deletions >= DELETIONS_WITHOUT_SLED
     }
 
     /// Keeps each generation within about half of `limit_bytes`.
