@@ -11,9 +11,17 @@ use super::Node;
 /// The sum of RAM quotas from which huge pages are used.
 const HUGE_PAGES_FROM_BYTES: u64 = 256 << 20;
 const TRIM_INTERVAL: Duration = Duration::from_secs(2);
+const PURGE_DELAY_MS: std::ffi::c_long = 50;
+
+/// Sets the allocator up, before any bucket is opened.
+pub fn prepare() {
+    // By default it keeps what was freed in the last seconds, which under load is a great deal.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
+    choose_pages(0);
+}
 
 /// Chooses the size of the pages that the process gets from now on.
-pub fn choose_pages(quota_bytes: u64) {
+pub(super) fn choose_pages(quota_bytes: u64) {
     let is_small = quota_bytes < HUGE_PAGES_FROM_BYTES;
     // Only speed and size depend on it, so a kernel that refuses does no harm.
     #[cfg(target_os = "linux")]

@@ -27,15 +27,19 @@ use crate::{http, insight, kv, sample};
 
 /// Threads for disk reads and other blocking jobs. Each may hold one whole document.
 const MAX_BLOCKING_THREADS: usize = 32;
+/// Jobs go round all of the pool's threads, and each thread keeps megabytes of free memory.
+/// So threads that the load does not need must go soon.
+const BLOCKING_THREAD_IDLE: Duration = Duration::from_millis(25);
 /// File descriptors kept from connections, for logs, indexes and script workers.
 const RESERVED_FILES: u64 = 512;
 
 /// Runs the server until SIGTERM or SIGINT.
 pub fn run(args: &Args) -> Result<()> {
-    memory::choose_pages(0);
+    memory::prepare();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .thread_name("taproom-net")
         .max_blocking_threads(MAX_BLOCKING_THREADS)
+        .thread_keep_alive(BLOCKING_THREAD_IDLE)
         .enable_all()
         .build()
         .context("cannot start the runtime")?;

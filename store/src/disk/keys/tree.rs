@@ -14,7 +14,8 @@ use super::{Presence, STEP_KEYS};
 use crate::error::AtPath;
 use crate::{Error, Pacer, Result};
 
-const CACHE_BYTES: u64 = 4 << 20;
+/// sled charges a page at its size on disk, which for these entries is a twentieth of its RAM.
+const CACHE_BYTES: u64 = 256 << 10;
 /// Changes with the encoding of entries, so that an older index is rebuilt.
 const MARK_KEY: &str = "checkpoint-1";
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
