@@ -101,4 +101,8 @@ export interface ViewRow<K = unknown, V = unknown, D = unknown> {
   value: V;
   id?: string;
   doc?: D | null;
+  /** Set if the document is not JSON, so that `doc` is its bytes as text. */
+  doc_encoding?: "base64";
+  /** Set if a guardrail withheld the document, so that `doc` is null. */
+  error?: "throttled";
 }

@@ -103,6 +103,19 @@ test("a view pages through every row once", async () => {
   assert.deepEqual(await client.bucketNames(), ["test"]);
 });
 
+test("a row says when its document is encoded or withheld", async (t) => {
+  const mixed = await client.createBucket("mixed");
+  t.after(() => client.dropBucket("mixed"));
+  await mixed.put("binary", Buffer.from([255, 0]));
+  await mixed.put("hot", 1);
+  await client.request("PUT", "/mixed/_blocked/hot");
+  await mixed.putDesign("d", { v: { map: "function (doc, meta) { emit(0, 0); }" } });
+  assert.deepEqual(await collect(mixed.view("d", "v", { include_docs: true })), [
+    { id: "binary", key: 0, value: 0, doc: "/wA=", doc_encoding: "base64" },
+    { id: "hot", key: 0, value: 0, doc: null, error: "throttled" },
+  ]);
+});
+
 test("a throttled request is retried", async () => {
   await bucket.put("hot", 1);
   await client.request("PUT", "/test/_blocked/hot");

@@ -119,6 +119,20 @@ def test_a_view_pages_through_every_row_once(taproom_bucket):
         keys()
 
 
+def test_a_row_says_when_its_document_is_encoded_or_withheld(taproom_server, taproom_bucket):
+    for key, value in {"binary": b"\xff\x00", "hot": 1, "plain": 2}.items():
+        taproom_bucket.put(key, value)
+    with taproom_server.client() as client:
+        client.request("PUT", f"/{taproom_bucket.name}/_blocked/hot")
+    taproom_bucket.put_design("d", {"v": {"map": "function (doc, meta) { emit(0, 0); }"}})
+    rows = taproom_bucket.view("d", "v", include_docs=True)
+    assert [(row.doc, row.doc_encoding, row.error) for row in rows] == [
+        ("/wA=", "base64", None),
+        (None, None, "throttled"),
+        (2, None, None),
+    ]
+
+
 def test_a_throttled_request_is_retried(taproom_server, taproom_bucket):
     taproom_bucket.put("hot", 1)
     blocked = f"/{taproom_bucket.name}/_blocked/hot"

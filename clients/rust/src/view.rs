@@ -98,6 +98,10 @@ pub struct Row {
         skip_serializing_if = "Option::is_none"
     )]
     doc: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    doc_encoding: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
 }
 
 impl Row {
@@ -116,11 +120,21 @@ impl Row {
         Ok(serde_json::from_str(self.value.get())?)
     }
 
-    /// The document, if the query asked for it and it still exists.
+    /// The document, if the query asked for it, it still exists and there is no [`Row::error`].
     pub fn doc<'a, T: Deserialize<'a>>(&'a self) -> Result<Option<T>> {
         Ok(serde_json::from_str(
             self.doc.as_deref().map_or("null", RawValue::get),
         )?)
+    }
+
+    /// `base64` if the document is not JSON, so that [`Row::doc`] is its bytes as text.
+    pub fn doc_encoding(&self) -> Option<&str> {
+        self.doc_encoding.as_deref()
+    }
+
+    /// Why the document was withheld: `throttled`.
+    pub fn error(&self) -> Option<&str> {
+        self.error.as_deref()
     }
 }
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ._errors import ConflictError, LockedError, NotFoundError, TaproomError
-from ._results import Document, Follow, Multiget, ViewRow, multiget_row
+from ._results import Document, Follow, Multiget, ViewRow, multiget_row, view_row
 from ._transport import JSON, Reply, Transport, escape, pause, to_json
 
 _PAGE_BYTES = 1 << 20
@@ -140,8 +140,7 @@ class Bucket:
         path = f"{self._design_path(design)}/_view/{escape(view)}"
         while True:
             page = self._transport.request("POST", path, query=query, body=body, reads=True).json()
-            for row in page["rows"]:
-                yield ViewRow(row["key"], row["value"], row.get("id"), row.get("doc"))
+            yield from map(view_row, page["rows"])
             if page.get("errors"):
                 raise TaproomError(page["errors"][0]["reason"])
             if not page.get("next"):

@@ -44,12 +44,23 @@ class Multiget:
 
 @dataclass(frozen=True, slots=True)
 class ViewRow:
-    """A view's row. A reduced row has no `id`, and `doc` needs `include_docs`."""
+    """A view's row. A reduced row has no `id`, and `doc` needs `include_docs`.
+
+    A `doc` that is not JSON is text, with `doc_encoding` set to `base64`. One that a guardrail
+    withheld is `None`, with `error` set to `throttled`.
+    """
 
     key: Any
     value: Any
     id: str | None = None
     doc: Any = None
+    doc_encoding: str | None = None
+    error: str | None = None
+
+
+def view_row(row: dict[str, Any]) -> ViewRow:
+    optional = {name: row.get(name) for name in ("id", "doc", "doc_encoding", "error")}
+    return ViewRow(row["key"], row["value"], **optional)
 
 
 def multiget_row(row: dict[str, Any]) -> Document | Missing:

@@ -69,6 +69,33 @@ fn query_prints_a_row_a_line() {
 }
 
 #[test]
+fn query_says_when_an_included_document_is_encoded_or_withheld() {
+    let server = Server::with_bucket("b");
+    server
+        .request("PUT", "/b/docs/binary", &[], b"\xff\0")
+        .expect(200);
+    server.load("b", [("hot", json!(1)), ("plain", json!(2))]);
+    server.put("/b/_blocked/hot", &json!({})).expect(200);
+    let view = json!({"map": "function (doc, meta) { emit(0, 0); }"});
+    server
+        .put("/b/_design/d", &json!({"views": {"v": view}}))
+        .expect(201);
+
+    let printed = Shell::new(&server)
+        .run("query b d/v --include-docs")
+        .succeeds();
+
+    assert_eq!(
+        printed.rows(),
+        [
+            json!({"id": "binary", "key": 0, "value": 0, "doc": "/wA=", "doc_encoding": "base64"}),
+            json!({"id": "hot", "key": 0, "value": 0, "doc": null, "error": "throttled"}),
+            json!({"id": "plain", "key": 0, "value": 0, "doc": 2}),
+        ]
+    );
+}
+
+#[test]
 fn buckets_are_created_listed_edited_and_dropped() {
     let server = Server::start();
     let shell = Shell::new(&server);
