@@ -1,6 +1,6 @@
 /** Documents and views of one bucket. */
 
-import { ConflictError, LockedError, NotFoundError, TaproomError } from "./errors.js";
+import { ConflictError, LockedError, NotFoundError } from "./errors.js";
 import { JSON_TYPE, type Request, type Transport, parse, pause } from "./transport.js";
 import type {
   Document,
@@ -29,7 +29,6 @@ interface WireRow {
 interface Page<Row> {
   rows: Row[];
   next?: string;
-  errors?: { reason: string }[];
 }
 
 /**
@@ -143,7 +142,6 @@ export class Bucket {
         await this.#transport.request("POST", path, request),
       );
       yield* page.rows;
-      if (page.errors?.[0]) throw new TaproomError(page.errors[0].reason);
       if (!page.next) return;
       query.cursor = page.next;
     }
@@ -164,16 +162,8 @@ export class Bucket {
     }
     if (old.cas === undefined) throw new LockedError(`${JSON.stringify(key)} is locked`);
     const value = await change(old.value);
-    try {
-      return {
-        key,
-        value,
-        cas: await this.put(key, value, { cas: old.cas, keepTtl: true, persist }),
-      };
-    } catch (cause) {
-      if (!(cause instanceof NotFoundError)) throw cause;
-      throw new ConflictError(`${JSON.stringify(key)} was deleted during the update`, { cause });
-    }
+    const cas = await this.put(key, value, { cas: old.cas, keepTtl: true, persist });
+    return { key, value, cas };
   }
 
   async #write(method: string, key: string, request: Request): Promise<string> {

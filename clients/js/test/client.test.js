@@ -60,6 +60,15 @@ test("an update keeps the expiry", async () => {
   assert.ok(Math.abs(rows[0].expires - Date.now() / 1000 - 9000) < 100);
 });
 
+test("an update starts over if the document is deleted meanwhile", async () => {
+  const change = async (n) => {
+    if (n === 5) await bucket.delete("doomed");
+    return n + 1;
+  };
+  await bucket.put("doomed", 5);
+  assert.equal((await bucket.update("doomed", change, { default: 0 })).value, 1);
+});
+
 test("an update that returns nothing writes nothing", async () => {
   await bucket.put("kept", { v: 1 });
   const change = (value) => void (value.v = 2);

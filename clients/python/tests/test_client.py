@@ -69,6 +69,16 @@ def test_an_update_keeps_the_expiry(taproom_server, taproom_bucket):
     assert row["expires"] == pytest.approx(time.time() + 9000, abs=100)
 
 
+def test_an_update_starts_over_if_the_document_is_deleted_meanwhile(taproom_bucket):
+    def change(n):
+        if n == 5:
+            taproom_bucket.delete("k")
+        return n + 1
+
+    taproom_bucket.put("k", 5)
+    assert taproom_bucket.update("k", change, default=0).value == 1
+
+
 def test_text_with_half_an_emoji_can_be_written_back(taproom_bucket):
     taproom_bucket.put("k", {"text": "cut \ud83c"})
     assert taproom_bucket.get("k").value == {"text": "cut \ud83c"}

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::client::{Call, JSON};
 use crate::multiget::even_if_null;
-use crate::{Bucket, Client, Error, Result, escape};
+use crate::{Bucket, Client, Result, escape};
 
 const PAGE_BYTES: usize = 1 << 20;
 
@@ -153,8 +153,6 @@ pub struct Rows {
 struct Page {
     rows: Vec<Row>,
     next: Option<String>,
-    #[serde(default)]
-    errors: Vec<Value>,
 }
 
 impl Rows {
@@ -168,12 +166,6 @@ impl Rows {
                 return Ok(None);
             };
             let page: Page = self.client.json(&self.call(query)).await?;
-            if let Some(error) = page.errors.first() {
-                let reason = error["reason"]
-                    .as_str()
-                    .unwrap_or("the query failed part way");
-                return Err(Error::Server(reason.to_owned()));
-            }
             self.page = page.rows.into_iter();
             self.pending = self
                 .pending

@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import asdict
 from typing import Any
 
-from ._errors import ConflictError, LockedError, NotFoundError, TaproomError
+from ._errors import ConflictError, LockedError, NotFoundError
 from ._results import Document, Follow, Multiget, ViewRow, multiget_row, view_row
 from ._transport import JSON, Reply, Transport, escape, pause, to_json
 
@@ -141,8 +141,6 @@ class Bucket:
         while True:
             page = self._transport.request("POST", path, query=query, body=body, reads=True).json()
             yield from map(view_row, page["rows"])
-            if page.get("errors"):
-                raise TaproomError(page["errors"][0]["reason"])
             if not page.get("next"):
                 return
             query["cursor"] = page["next"]
@@ -160,10 +158,7 @@ class Bucket:
         if old.cas is None:
             raise LockedError(f"{key!r} is locked")
         value = _returned(change(old.value))
-        try:
-            cas = self.put(key, value, cas=old.cas, keep_ttl=True, persist=persist)
-        except NotFoundError as error:
-            raise ConflictError(f"{key!r} was deleted during the update") from error
+        cas = self.put(key, value, cas=old.cas, keep_ttl=True, persist=persist)
         return Document(key, value, cas)
 
     def _put(self, key: str, value: Any, headers: dict[str, str], query: dict[str, str]) -> str:
