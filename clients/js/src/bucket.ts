@@ -1,7 +1,7 @@
 /** Documents and views of one bucket. */
 
 import { ConflictError, LockedError, NotFoundError } from "./errors.js";
-import { JSON_TYPE, type Request, type Transport, parse, pause } from "./transport.js";
+import { JSON_TYPE, type Reply, type Request, type Transport, parse, pause } from "./transport.js";
 import type {
   Document,
   Follow,
@@ -51,10 +51,7 @@ export class Bucket {
 
   /** Reads a document, or throws `NotFoundError`. */
   async get<T = unknown>(key: string): Promise<Document<T>> {
-    const reply = await this.#transport.request("GET", this.#documentPath(key));
-    const isJson = String(reply.headers["content-type"]).startsWith(JSON_TYPE);
-    const cas = reply.headers.etag?.toString().replaceAll('"', "");
-    return { key, value: isJson ? parse(reply) : (reply.body as T), cas };
+    return decodeDocument(key, await this.#transport.request("GET", this.#documentPath(key)));
   }
 
   /** Writes a document. */
@@ -85,7 +82,7 @@ export class Bucket {
 
   /**
    * Replaces a value with what `change` returns for it, losing no concurrent write.
-   * `change` runs again after each conflict. The expiry is kept.
+   * `change` runs again after each conflict. The expiry and flags are kept.
    */
   async update<T>(
     key: string,
@@ -152,17 +149,20 @@ export class Bucket {
     change: (value: T) => T | Promise<T>,
     { default: initial, persist }: UpdateOptions<T>,
   ): Promise<Document<T>> {
-    const old = await this.get<T>(key).catch((error) => {
+    const reply = await this.#transport.request("GET", this.#documentPath(key)).catch((error) => {
       if (error instanceof NotFoundError && initial !== undefined) return undefined;
       throw error;
     });
-    if (!old) {
+    if (!reply) {
       const value = await change(structuredClone(initial as T));
       return { key, value, cas: await this.insert(key, value, { persist }) };
     }
+    const old = decodeDocument<T>(key, reply);
     if (old.cas === undefined) throw new LockedError(`${JSON.stringify(key)} is locked`);
     const value = await change(old.value);
-    const cas = await this.put(key, value, { cas: old.cas, keepTtl: true, persist });
+    const request = { ...conditions({ cas: old.cas, keepTtl: true, persist }), ...encode(value) };
+    const query = { ...request.query, flags: String(reply.headers["x-flags"] ?? 0) };
+    const cas = await this.#write("PUT", key, { ...request, query });
     return { key, value, cas };
   }
 
@@ -197,6 +197,12 @@ function conditions({ cas, ttl, keepTtl, persist }: PutOptions): Request {
       ...(persist && { durability: "persist" }),
     },
   };
+}
+
+function decodeDocument<T>(key: string, reply: Reply): Document<T> {
+  const isJson = String(reply.headers["content-type"]).startsWith(JSON_TYPE);
+  const cas = reply.headers.etag?.toString().replaceAll('"', "");
+  return { key, value: isJson ? parse(reply) : (reply.body as T), cas };
 }
 
 function decodeRow<T>({ id: key, cas, doc, base64, error }: WireRow): Document<T> | Missing {

@@ -60,6 +60,15 @@ test("an update keeps the expiry", async () => {
   assert.ok(Math.abs(rows[0].expires - Date.now() / 1000 - 9000) < 100);
 });
 
+test("an update keeps the flags", async () => {
+  await client.request("PUT", "/test/docs/flagged?flags=33554432", 1);
+  assert.equal((await bucket.update("flagged", (n) => n + 1)).value, 2);
+  const login = Buffer.from("Administrator:pässword").toString("base64");
+  const headers = { authorization: `Basic ${login}` };
+  const reply = await fetch(`${server.url}/test/docs/flagged`, { headers });
+  assert.equal(reply.headers.get("x-flags"), "33554432");
+});
+
 test("an update starts over if the document is deleted meanwhile", async () => {
   const change = async (n) => {
     if (n === 5) await bucket.delete("doomed");

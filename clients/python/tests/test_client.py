@@ -1,6 +1,8 @@
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -67,6 +69,16 @@ def test_an_update_keeps_the_expiry(taproom_server, taproom_bucket):
     with taproom_server.client() as client:
         [row] = client.request("GET", f"/{taproom_bucket.name}/_all_docs")["rows"]
     assert row["expires"] == pytest.approx(time.time() + 9000, abs=100)
+
+
+def test_an_update_keeps_the_flags(taproom_server, taproom_bucket):
+    path = f"/{taproom_bucket.name}/docs/k"
+    with taproom_server.client() as client:
+        client.request("PUT", f"{path}?flags=33554432", 1)
+    assert taproom_bucket.update("k", lambda n: n + 1).value == 2
+    with closing(HTTPConnection(taproom_server.url.removeprefix("http://"))) as connection:
+        connection.request("GET", path)
+        assert connection.getresponse().headers["X-Flags"] == "33554432"
 
 
 def test_an_update_starts_over_if_the_document_is_deleted_meanwhile(taproom_bucket):

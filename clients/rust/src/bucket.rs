@@ -6,7 +6,6 @@ use bytes::Bytes;
 use http_body_util::BodyExt as _;
 use hyper::Method;
 use hyper::body::Incoming;
-use hyper::header::ETAG;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -82,13 +81,16 @@ impl Bucket {
 
     /// Reads a document. Fails with [`Error::NotFound`] if there is none.
     pub async fn get(&self, key: &str) -> Result<Document> {
+        Ok(self.get_with_flags(key).await?.0)
+    }
+
+    async fn get_with_flags(&self, key: &str) -> Result<(Document, u32)> {
         let reply = self.client.send(&self.call(Method::GET, key)).await?;
-        let tag = reply.headers().get(ETAG).and_then(|tag| tag.to_str().ok());
-        let cas = tag.and_then(|tag| tag.trim_matches('"').parse().ok());
-        Ok(Document {
-            body: reply.into_body(),
-            cas,
-        })
+        let header = |name| reply.headers().get(name)?.to_str().ok();
+        let cas = header("etag").and_then(|tag| tag.trim_matches('"').parse().ok());
+        let flags = header("x-flags").and_then(|flags| flags.parse().ok());
+        let body = reply.into_body();
+        Ok((Document { body, cas }, flags.unwrap_or(0)))
     }
 
     /// Stores `value` as JSON.
@@ -125,19 +127,20 @@ impl Bucket {
     }
 
     /// Reads a document, lets `change` edit it, and writes it back unless someone else wrote it
-    /// meanwhile, in which case it starts over, up to 64 times. The expiry is kept.
+    /// meanwhile, in which case it starts over, up to 64 times. The expiry and flags are kept.
     pub async fn update<T>(&self, key: &str, mut change: impl FnMut(&mut T)) -> Result<Cas>
     where
         T: Serialize + DeserializeOwned,
     {
         let mut retries = 0;
         loop {
-            let document = self.get(key).await?;
+            let (document, flags) = self.get_with_flags(key).await?;
             let outcome = match document.cas {
                 Some(cas) => {
                     let mut value = document.json()?;
                     change(&mut value);
-                    self.put(key, &value).if_cas(cas).keep_ttl().await
+                    let write = self.put(key, &value).if_cas(cas);
+                    write.keep_ttl().flags(flags).await
                 }
                 None => Err(Error::Locked(format!("document {key:?} is locked"))),
             };

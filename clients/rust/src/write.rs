@@ -51,6 +51,10 @@ impl Write {
         self.parameter("durability=persist")
     }
 
+    pub(crate) fn flags(self, flags: u32) -> Self {
+        self.parameter(&format!("flags={flags}"))
+    }
+
     fn header(mut self, name: HeaderName, value: String) -> Self {
         if let Ok(call) = &mut self.call {
             call.headers.push((name, value));

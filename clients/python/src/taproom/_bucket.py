@@ -28,10 +28,7 @@ class Bucket:
 
     def get(self, key: str) -> Document:
         """Reads a document, or raises `NotFoundError`."""
-        reply = self._transport.request("GET", self._document_path(key))
-        is_json = reply.headers.get_content_type() == JSON
-        etag = reply.headers.get("ETag")
-        return Document(key, reply.json() if is_json else reply.body, etag and etag.strip('"'))
+        return _document(key, self._transport.request("GET", self._document_path(key)))
 
     def put(
         self,
@@ -87,7 +84,7 @@ class Bucket:
         """Replaces a value with what `change` returns for it, losing no concurrent write.
 
         `change` runs again after each conflict. If the document is absent it gets a copy of
-        `default`; without one, `NotFoundError` is raised. The expiry is kept.
+        `default`; without one, `NotFoundError` is raised. The expiry and flags are kept.
         """
         attempt = 1
         while True:
@@ -149,17 +146,18 @@ class Bucket:
         self, key: str, change: Callable[[Any], Any], default: Any, persist: bool
     ) -> Document:
         try:
-            old = self.get(key)
+            reply = self._transport.request("GET", self._document_path(key))
         except NotFoundError:
             if default is _NO_DEFAULT:
                 raise
             value = _returned(change(deepcopy(default)))
             return Document(key, value, self.insert(key, value, persist=persist))
+        old = _document(key, reply)
         if old.cas is None:
             raise LockedError(f"{key!r} is locked")
         value = _returned(change(old.value))
-        cas = self.put(key, value, cas=old.cas, keep_ttl=True, persist=persist)
-        return Document(key, value, cas)
+        query = _query(persist, keep_ttl=True) | {"flags": reply.headers.get("X-Flags", "0")}
+        return Document(key, value, self._put(key, value, _if_match(old.cas), query))
 
     def _put(self, key: str, value: Any, headers: dict[str, str], query: dict[str, str]) -> str:
         is_raw = isinstance(value, bytes | bytearray | memoryview)
@@ -185,6 +183,12 @@ def _returned(value: Any) -> Any:
     if value is None:
         raise TypeError("the change function must return the new value")
     return value
+
+
+def _document(key: str, reply: Reply) -> Document:
+    is_json = reply.headers.get_content_type() == JSON
+    etag = reply.headers.get("ETag")
+    return Document(key, reply.json() if is_json else reply.body, etag and etag.strip('"'))
 
 
 def _cas(reply: Reply) -> str:

@@ -10,6 +10,8 @@ use taproom_client::{
     Bucket, BucketSettings, Client, Error, Follow, Method, Query, Row, TestServer,
 };
 
+use crate::support::Server;
+
 fn start(arguments: &[&str]) -> TestServer {
     TestServer::start_program(env!("CARGO_BIN_EXE_taproom"), arguments).unwrap()
 }
@@ -107,6 +109,23 @@ async fn concurrent_updates_lose_nothing_and_keep_the_expiry() {
     let line: Value =
         serde_json::from_str(String::from_utf8(text).unwrap().lines().nth(1).unwrap()).unwrap();
     assert_eq!((&line["doc"], line["expires"].is_u64()), (&json!(40), true));
+}
+
+#[tokio::test]
+async fn an_update_keeps_the_flags() {
+    let server = Server::with_bucket("b");
+    server
+        .put("/b/docs/n?flags=33554432", &json!(1))
+        .expect(200);
+    let bucket = Client::new(&server.url()).unwrap().bucket("b");
+
+    bucket.update("n", |n: &mut u32| *n += 1).await.unwrap();
+
+    let reply = server.get("/b/docs/n");
+    assert_eq!(
+        (reply.json(), reply.header("x-flags")),
+        (json!(2), Some("33554432"))
+    );
 }
 
 #[tokio::test]
