@@ -18,7 +18,8 @@ pub enum Error {
     /// The bucket, document, design document or view does not exist.
     #[error("{0}")]
     NotFound(String),
-    /// The document changed since it was read, or already exists. Read it again.
+    /// The document changed since it was read, already exists, or does not fit the patch.
+    /// Read it again.
     #[error("{0}")]
     Conflict(String),
     /// An SDK holds the document's lock. Try again later.
@@ -74,7 +75,7 @@ impl Error {
         match status.as_u16() {
             401 | 403 => Self::Denied(reason),
             404 => Self::NotFound(reason),
-            412 => Self::Conflict(reason),
+            409 | 412 => Self::Conflict(reason),
             423 => Self::Locked(reason),
             429 => Self::Throttled(reason),
             503 => Self::Unavailable(reason),

@@ -69,6 +69,12 @@ async fn writes_honour_their_conditions_and_fail_with_typed_errors() {
         .await
         .unwrap();
 
+    let misfit = json!([{"op": "test", "path": "/n", "value": 2}]);
+    assert!(matches!(
+        bucket.patch(key, &misfit).await,
+        Err(Error::Conflict(_))
+    ));
+
     let document = bucket.get(key).await.unwrap();
     assert_eq!(
         (document.cas, document.json().unwrap()),
