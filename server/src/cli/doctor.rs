@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::{Result, bail};
+use clap::builder::BoolishValueParser;
 use console::style;
 use serde::{Deserialize, Serialize};
 use taproom_client::Client;
@@ -18,10 +19,10 @@ pub struct Args {
     /// The bucket to examine [default: all]
     bucket: Option<String>,
     /// Print the findings as JSON lines
-    #[arg(long, env = "TAPROOM_JSON")]
+    #[arg(long, env = "TAPROOM_JSON", value_parser = BoolishValueParser::new())]
     json: bool,
     /// Fail if there is a problem; hints do not count
-    #[arg(long, env = "TAPROOM_CHECK")]
+    #[arg(long, env = "TAPROOM_CHECK", value_parser = BoolishValueParser::new())]
     check: bool,
 }
 

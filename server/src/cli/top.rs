@@ -6,6 +6,7 @@ use std::io::{self, Write as _};
 use std::time::Duration;
 
 use anyhow::Result;
+use clap::builder::BoolishValueParser;
 use console::{Term, style, truncate_str};
 use indicatif::{HumanBytes, HumanCount};
 use serde::Deserialize;
@@ -31,7 +32,7 @@ pub struct Args {
     #[arg(long, env = "TAPROOM_ROWS", default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..=500))]
     rows: u16,
     /// Print once and exit, as when the output is not a terminal
-    #[arg(long, env = "TAPROOM_ONCE")]
+    #[arg(long, env = "TAPROOM_ONCE", value_parser = BoolishValueParser::new())]
     once: bool,
 }
 

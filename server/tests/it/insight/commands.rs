@@ -51,6 +51,24 @@ fn an_unknown_bucket_is_named() {
 }
 
 #[test]
+fn a_switch_is_set_by_a_variable_of_1() {
+    let server = server_with(&json!({"slow_ms": 600_000}));
+    let printed_with = |command, variable, value| {
+        let output = taproom()
+            .args([command, "--url", &server.url()])
+            .env(variable, value)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    assert_ne!(printed_with("top", "TAPROOM_ONCE", "1"), "");
+    assert_ne!(printed_with("doctor", "TAPROOM_CHECK", "1"), "");
+    assert_eq!(printed_with("doctor", "TAPROOM_JSON", "1"), "");
+    assert_ne!(printed_with("doctor", "TAPROOM_JSON", "0"), "");
+}
+
+#[test]
 fn doctor_has_nothing_to_say_of_a_healthy_bucket() {
     let server = server_with(&json!({"slow_ms": 600_000}));
     server
