@@ -1,11 +1,13 @@
 //! The flags that say which server to talk to, and as whom.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow};
 use taproom_client::{Client, Error};
+
+use super::password::Password;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -27,25 +29,8 @@ pub struct Connection {
         global = true
     )]
     user: String,
-    /// The user's password; prefer the variable, which other users cannot see
-    #[arg(
-        long,
-        env = "TAPROOM_PASSWORD",
-        value_name = "TEXT",
-        hide_env_values = true,
-        allow_hyphen_values = true,
-        global = true
-    )]
-    password: Option<String>,
-    /// Read the password from the first line of this file
-    #[arg(
-        long,
-        env = "TAPROOM_PASSWORD_FILE",
-        value_name = "FILE",
-        conflicts_with = "password",
-        global = true
-    )]
-    password_file: Option<PathBuf>,
+    #[command(flatten)]
+    password: Password,
     /// Trust the PEM certificates in this file instead of the system's
     #[arg(long, env = "TAPROOM_CA_CERT", value_name = "FILE", global = true)]
     ca_cert: Option<PathBuf>,
@@ -70,13 +55,8 @@ impl Connection {
         };
         let mut builder = Client::builder(&format!("{scheme}{}", self.url))
             .timeout(Duration::from_secs(self.timeout.into()));
-        let from_file = self
-            .password_file
-            .as_deref()
-            .map(read_password)
-            .transpose()?;
-        if let Some(password) = from_file.as_ref().or(self.password.as_ref()) {
-            builder = builder.credentials(&self.user, password);
+        if let Some(password) = self.password.read()? {
+            builder = builder.credentials(&self.user, &password);
         }
         if let Some(path) = &self.ca_cert {
             let pem = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -84,17 +64,6 @@ impl Connection {
         }
         Ok(builder.build()?)
     }
-}
-
-/// The first line of a file, without any byte order mark.
-pub fn read_password(path: &Path) -> Result<String> {
-    let name = path.display();
-    let bytes = fs::read(path).with_context(|| format!("cannot read {name}"))?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!is_malformed, "{name} is not UTF-8 text");
-    let line = text.split(['\r', '\n']).next().unwrap_or_default();
-    ensure!(!line.is_empty(), "the first line of {name} is empty");
-    Ok(line.to_owned())
 }
 
 /// Names the flag that would help, which the client cannot know.

@@ -10,6 +10,7 @@ mod doctor;
 mod documents;
 mod export;
 mod load;
+mod password;
 mod query;
 mod serve;
 mod terminal;

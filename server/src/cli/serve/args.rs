@@ -11,7 +11,7 @@ use taproom_store::Options;
 use taproom_views::ScriptConfig;
 
 use crate::access::DEFAULT_ADMINISTRATOR;
-use crate::cli::connection::read_password;
+use crate::cli::password::Password;
 use crate::net::Limits;
 
 /// The longest that any timeout can be set to: a year.
@@ -20,6 +20,9 @@ const MAX_SECONDS: u64 = 365 * 24 * 3600;
 const MAX_MIB: u64 = 1 << 20;
 
 #[derive(clap::Args)]
+#[command(mut_arg("password", |arg| {
+    arg.help("The administrator's password. Without one, the server stays on loopback")
+}))]
 pub struct Args {
     /// The data folder, created if need be
     #[arg(
@@ -48,25 +51,8 @@ pub struct Args {
     #[arg(long, env = "TAPROOM_USER", value_name = "NAME", default_value = DEFAULT_ADMINISTRATOR,
         help_heading = "Access")]
     pub user: String,
-    /// The administrator's password. Without one, the server stays on loopback
-    #[arg(
-        long,
-        env = "TAPROOM_PASSWORD",
-        value_name = "TEXT",
-        hide_env_values = true,
-        allow_hyphen_values = true,
-        help_heading = "Access"
-    )]
-    password: Option<String>,
-    /// Read the password from the first line of this file
-    #[arg(
-        long,
-        env = "TAPROOM_PASSWORD_FILE",
-        value_name = "FILE",
-        conflicts_with = "password",
-        help_heading = "Access"
-    )]
-    password_file: Option<PathBuf>,
+    #[command(flatten, next_help_heading = "Access")]
+    password: Password,
     /// A PEM certificate chain, which turns on TLS for every port
     #[arg(
         long,
@@ -159,10 +145,7 @@ pub enum Sample {
 
 impl Args {
     pub fn password(&self) -> Result<Option<String>> {
-        match &self.password_file {
-            Some(path) => read_password(path).map(Some),
-            None => Ok(self.password.clone()),
-        }
+        self.password.read()
     }
 
     pub fn limits(&self) -> Limits {

@@ -153,6 +153,45 @@ fn credentials_come_from_flags_or_the_environment() {
 }
 
 #[test]
+fn a_password_flag_wins_over_the_other_variable_but_two_of_a_kind_are_refused() {
+    let server = Server::start_with(&["--password", "sesame-open"]);
+    let shell = Shell::new(&server);
+    shell.write("right", "sesame-open").write("empty", "");
+    let run = |line, variables: &[(&str, &str)]| {
+        let mut command = shell.command(line);
+        let output = command.envs(variables.iter().copied()).output().unwrap();
+        (
+            output.status.code().unwrap(),
+            String::from_utf8(output.stderr).unwrap(),
+        )
+    };
+    let (text, file) = (
+        ("TAPROOM_PASSWORD", "wrong"),
+        ("TAPROOM_PASSWORD_FILE", "empty"),
+    );
+
+    for line in [
+        "bucket list --password-file right",
+        "bucket --password-file right list",
+        "bucket list --password sesame-open",
+    ] {
+        for variables in [&[text][..], &[file], &[text, file]] {
+            assert_eq!(run(line, variables), (0, String::new()), "{line}");
+        }
+    }
+    let (code, message) = run("serve --http 0 --kv 0 --password-file empty", &[text]);
+    assert!(code == 1 && message.contains("is empty"), "{message}");
+
+    for (code, message) in [
+        run("bucket list --password a --password-file right", &[]),
+        run("bucket list", &[text, file]),
+        run("serve --http 0 --kv 0", &[text, file]),
+    ] {
+        assert!(code == 2 && message.contains("only one of"), "{message}");
+    }
+}
+
+#[test]
 fn a_server_that_does_not_answer_is_a_one_line_error() {
     let shell = Shell::offline();
     shell
