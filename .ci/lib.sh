@@ -3,6 +3,7 @@ set -euo pipefail
 
 TAPROOM_BIN=${TAPROOM_BIN:-$PWD/target/debug/taproom}
 export TAPROOM_BIN
+SHARED=${SHARED:-../shared}
 SCRATCH=$(mktemp -d)
 SERVER_PID=
 trap 'stop_server; rm -rf "$SCRATCH"' EXIT
