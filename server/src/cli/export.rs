@@ -10,11 +10,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use indicatif::HumanCount;
 use serde_json::Value;
 use taproom_client::{Client, Export};
 
-use super::terminal::{progress_bar, say};
+use super::terminal::{counted, progress_bar, say};
 
 /// Room for the last line, which is the count or else the server's error.
 const TAIL_BYTES: usize = 4096;
@@ -38,8 +37,8 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
         save(export, &args.out).await.with_context(context)?
     };
     say(format_args!(
-        "Exported {} documents from {}",
-        HumanCount(count),
+        "Exported {} from {}",
+        counted(count, "document", "documents"),
         args.bucket
     ));
     Ok(())

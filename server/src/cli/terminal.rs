@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal as _, Write as _};
 use std::sync::LazyLock;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 
 /// `text` with control characters, and those that reverse the text's direction, escaped.
 pub fn printable(text: &str) -> String {
@@ -28,6 +28,12 @@ pub fn json_line(json: &str) -> String {
     static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
     let line = json.replace(['\r', '\n', '\t'], "");
     if *IS_TERMINAL { printable(&line) } else { line }
+}
+
+/// A count with the words that agree with it, such as "1 beer" or "5,922 beers".
+pub fn counted(count: u64, one: &str, many: &str) -> String {
+    let words = if count == 1 { one } else { many };
+    format!("{} {words}", HumanCount(count))
 }
 
 /// Writes one line to standard error. If nobody is listening, the command carries on.

@@ -14,6 +14,7 @@ use taproom_store::json;
 use super::Loader;
 use super::json::{Scanner, check};
 use super::report::Place;
+use crate::cli::terminal::counted;
 
 /// The member that marks a header, and holds the format's version.
 pub const MARKER: &str = "taproom_export";
@@ -115,7 +116,8 @@ pub fn read(mut scanner: Scanner, file: &Place, loader: &mut Loader) -> Result<(
             let count = String::from_utf8_lossy(count);
             ensure!(
                 !awaits_count || count == records.to_string(),
-                "the backup is damaged: it should hold {count} documents, but holds {records}"
+                "the backup is damaged: its count is {count}, but it holds {}",
+                counted(records, "document", "documents")
             );
             ensure!(
                 scanner.peek()?.is_none(),
@@ -135,7 +137,10 @@ pub fn read(mut scanner: Scanner, file: &Place, loader: &mut Loader) -> Result<(
         }
     }
     if awaits_count {
-        bail!("the backup is truncated: it ends after {records} documents, without its count");
+        bail!(
+            "the backup is truncated: it ends after {}, without its count",
+            counted(records, "document", "documents")
+        );
     }
     Ok(())
 }

@@ -4,7 +4,6 @@
 use std::borrow::Cow;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use indicatif::HumanCount;
 use taproom_client::Client;
 use taproom_sample_data as sample;
 use taproom_store::json;
@@ -15,6 +14,7 @@ use super::input::stem;
 use super::key::Template;
 use super::report::{Place, Report, quoted};
 use super::target::Target;
+use crate::cli::terminal::counted;
 
 const DESIGN_PREFIX: &str = "_design/";
 /// Design documents wait in memory, so that each view is built once, in bulk.
@@ -193,9 +193,13 @@ impl<'a> Loader<'a> {
         let place = Place::file("the generated reviews");
         self.generated(&place, sample::users())?;
         self.report.note(format!(
-            "Added generated ratings to {} beers, with {} generated comments and their users",
-            HumanCount(self.reviewed_beers),
-            HumanCount(self.comments),
+            "Added generated ratings to {}, with {}",
+            counted(self.reviewed_beers, "beer", "beers"),
+            counted(
+                self.comments,
+                "generated comment and its user",
+                "generated comments and their users"
+            ),
         ));
         self.named_design(
             &place,
@@ -251,8 +255,7 @@ impl<'a> Loader<'a> {
         outcome?;
         match self.report.rejected {
             0 => Ok(()),
-            1 => bail!("1 record was rejected"),
-            count => bail!("{} records were rejected", HumanCount(count)),
+            count => bail!("{} rejected", counted(count, "record was", "records were")),
         }
     }
 }

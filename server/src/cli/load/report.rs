@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use indicatif::{HumanCount, ProgressBar};
 
-use crate::cli::terminal::{progress_bar, say};
+use crate::cli::terminal::{counted, progress_bar, say};
 
 /// Skips are harmless, so only so many are listed. Every rejection is.
 const MAX_SKIPS_LISTED: u64 = 20;
@@ -134,13 +134,14 @@ impl Report {
             (self.deleted, "deleted", self.deleted > 0),
             (self.skipped, "skipped", true),
             (self.rejected, "rejected", true),
-            (self.designs, "design document", self.designs == 1),
-            (self.designs, "design documents", self.designs > 1),
         ];
         let shown = counts.iter().filter(|(_, _, is_shown)| *is_shown);
-        let parts: Vec<_> = shown
+        let mut parts: Vec<_> = shown
             .map(|(n, what, _)| format!("{} {what}", HumanCount(*n)))
             .collect();
+        if self.designs > 0 {
+            parts.push(counted(self.designs, "design document", "design documents"));
+        }
         self.progress.finish_and_clear();
         say(format_args!(
             "{}: {}",

@@ -161,12 +161,26 @@ fn an_incomplete_backup_fails_and_an_empty_bucket_does_not() {
     let load = |text: String| shell.pipe(text, "load - --bucket copy");
     load(lines[..3].join("\n")).fails("truncated: it ends after 2 documents");
     load(export[..export.len() - 2].into()).fails("truncated");
-    load([lines[0], lines[2], lines[3]].join("\n")).fails("should hold 2 documents, but holds 1");
+    load([lines[0], lines[2], lines[3]].join("\n"))
+        .fails("its count is 2, but it holds 1 document");
     load(export.replace("\"taproom_export\":1", "\"taproom_export\":2")).fails("newer Taproom");
     shell
         .pipe(lines[1], "load - --bucket one --format bulk")
         .succeeds()
         .says("1 written");
+}
+
+#[test]
+fn one_document_is_spoken_of_in_the_singular() {
+    let server = Server::with_bucket("b");
+    server.load("b", [("a", json!(1))]);
+    let shell = Shell::new(&server);
+    let export = shell.run("export --bucket b").succeeds();
+    export.says("Exported 1 document from b");
+    let cut_short: Vec<_> = export.text().lines().take(2).collect();
+    shell
+        .pipe(cut_short.join("\n"), "load - --dry-run")
+        .fails("after 1 document,");
 }
 
 #[test]
