@@ -7,7 +7,7 @@ use indicatif::HumanBytes;
 use taproom_client::{BucketInfo, BucketSettings, Client};
 
 use super::printable;
-use super::terminal::say;
+use super::terminal::{json_line, say};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -108,7 +108,7 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
             } in client.buckets().await?
             {
                 details["name"] = name.into();
-                writeln!(io::stdout(), "{details}")?;
+                writeln!(io::stdout(), "{}", json_line(&details.to_string()))?;
             }
         }
         Action::List { json: false } => print_table(&client.buckets().await?)?,

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use taproom_client::Client;
 
 use super::printable;
+use super::terminal::{json_line, say};
 use super::top::{bucket_names, fetch};
 
 const LINE_CHARS_MAX: usize = 100;
@@ -50,7 +51,7 @@ impl Finding {
 pub async fn run(args: Args, client: &Client) -> Result<()> {
     let buckets = bucket_names(client, args.bucket.as_deref()).await?;
     if buckets.is_empty() {
-        super::terminal::say("There are no buckets to examine.");
+        say("There are no buckets to examine.");
     }
     let mut problems = 0;
     for bucket in buckets {
@@ -66,7 +67,7 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
                     bucket: bucket.clone(),
                     ..finding
                 })?;
-                writeln!(out, "{line}")?;
+                writeln!(out, "{}", json_line(&line))?;
             }
         } else {
             write_report(out, &bucket, &findings)?;

@@ -228,6 +228,31 @@ fn text_from_a_file_cannot_drive_the_terminal() {
     assert!(!outcome.stderr.contains('\u{1b}') && !outcome.text().contains('\u{1b}'));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn json_output_cannot_drive_the_terminal() {
+    const REVERSE: char = '\u{202e}';
+    let server = Server::start();
+    let settings = json!({"name": "b", "hotTypes": format!("a{REVERSE}z")});
+    server.post("/pools/default/buckets", &settings).expect(202);
+    server.load("b", [("k", json!({}))]);
+    let view = json!({"map": "function (doc) { throw 'a\\u202ez'; }"});
+    server
+        .put("/b/_design/d", &json!({"views": {"v": view}}))
+        .expect(201);
+    server.get("/b/_design/d/_view/v").expect(200);
+    let shell = Shell::new(&server);
+
+    for line in ["bucket list --json", "doctor --json"] {
+        assert!(shell.run(line).text().contains(REVERSE), "{line}");
+        let shown = shell.on_terminal(line);
+        assert!(
+            shown.contains(r"a\u{202e}z") && !shown.contains(REVERSE),
+            "{shown}"
+        );
+    }
+}
+
 #[test]
 fn completions_cover_the_commands_and_their_flags() {
     for name in ["bash", "zsh", "fish"] {

@@ -79,6 +79,22 @@ impl Shell {
         self.pipe("", line)
     }
 
+    /// What the command shows on a terminal, which util-linux's `script` provides.
+    #[cfg(target_os = "linux")]
+    fn on_terminal(&self, line: &str) -> String {
+        let output = Command::new("script")
+            .args(["--quiet", "--return", "--command"])
+            .args([&format!("\"$PROGRAM\" {line}"), "/dev/null"])
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("PROGRAM", taproom().get_program())
+            .env("TAPROOM_URL", &self.url)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
     fn pipe(&self, input: impl AsRef<[u8]>, line: &str) -> Outcome {
         let mut child = self.command(line).spawn().unwrap();
         let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref());
