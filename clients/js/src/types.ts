@@ -26,7 +26,7 @@ export interface Document<T = unknown> {
   error?: undefined;
 }
 
-/** A multiget row without a document; `error` is `not_found` or `throttled`. */
+/** A multiget row without a document; `error` is `not_found`, `throttled` or `damaged`. */
 export interface Missing {
   key: string;
   error: string;

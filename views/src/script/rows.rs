@@ -107,7 +107,7 @@ pub(super) fn check_depth(text: &[u8]) -> Result<(), String> {
         }
         if depth > MAX_EMITTED_DEPTH {
             return Err(format!(
-                "the value is nested more than {MAX_EMITTED_DEPTH} deep"
+                "a key or value is nested more than {MAX_EMITTED_DEPTH} deep"
             ));
         }
     }

@@ -16,7 +16,10 @@ class Document:
 
 @dataclass(frozen=True, slots=True)
 class Missing:
-    """A multiget row without a document; `error` is `not_found` or `throttled`. It is falsy."""
+    """A multiget row without a document. It is falsy.
+
+    `error` is `not_found`, `throttled` or `damaged`.
+    """
 
     key: str
     error: str

@@ -1,12 +1,15 @@
 //! The life of worker processes, watched through `/proc`.
 
 use std::fs;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::{info, keys, save, server_with};
-use crate::support::{Server, eventually};
+use crate::support::{Server, eventually, taproom};
 
 const SPIN: &str = "function (doc) { while (/x/) {} }";
 
@@ -122,4 +125,20 @@ fn idle_workers_stop_and_a_compiled_view_needs_none() {
     server.put("/b/docs/new", &json!({"n": 1}));
     assert_eq!(keys(&server, "d"), [0, 1]);
     assert!(workers(&server).is_empty());
+}
+
+#[test]
+fn a_worker_that_cannot_start_says_whether_it_was_run_by_hand() {
+    let last_words = |stdin: Stdio| {
+        let output = taproom()
+            .arg("script-worker")
+            .stdin(stdin)
+            .output()
+            .unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        String::from_utf8(output.stderr).unwrap()
+    };
+    assert!(last_words(Stdio::null()).contains("cannot be run by hand"));
+    let (abandoned, _) = UnixStream::pair().unwrap();
+    assert!(last_words(OwnedFd::from(abandoned).into()).contains("cannot start: "));
 }

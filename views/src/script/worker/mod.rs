@@ -19,6 +19,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use lru::LruCache;
+use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit};
 
 use super::plan;
@@ -33,8 +34,8 @@ const NICENESS: i32 = 10;
 /// How many functions a worker keeps loaded.
 const LOADED_FUNCTIONS: NonZero<usize> = NonZero::new(32).expect("32 is not zero");
 
-/// Serves the [`ScriptHost`](super::ScriptHost) that started this process, then exits. Call it
-/// first thing in `main`, before any runtime or logger starts.
+/// Serves the [`ScriptHost`](super::ScriptHost) that started this process, then exits. It limits
+/// the whole process's memory and files, so call it before any runtime or other thread starts.
 pub fn run_worker() -> ! {
     // Aborting makes a panic in boa look like any other crash that a script caused.
     std::panic::set_hook(Box::new(|panic| {
@@ -42,7 +43,11 @@ pub fn run_worker() -> ! {
         std::process::abort();
     }));
     let Err(error) = start();
-    eprintln!("script-worker is started by `taproom serve`, and cannot be run by hand: {error}");
+    if Errno::from_io_error(&error) == Some(Errno::NOTSOCK) {
+        eprintln!("script-worker is started by `taproom serve`, and cannot be run by hand");
+    } else {
+        eprintln!("script-worker cannot start: {error}");
+    }
     std::process::exit(1);
 }
 
