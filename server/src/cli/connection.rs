@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result, anyhow};
 use taproom_client::{Client, Error};
 
 use super::password::Password;
+use crate::access::DEFAULT_ADMINISTRATOR;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -25,7 +26,7 @@ pub struct Connection {
         long,
         env = "TAPROOM_USER",
         value_name = "NAME",
-        default_value = "Administrator",
+        default_value = DEFAULT_ADMINISTRATOR,
         global = true
     )]
     user: String,

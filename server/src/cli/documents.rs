@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use taproom_client::{Cas, Client};
+use taproom_store::MAX_DOCUMENT_BYTES;
 
 use super::printable;
 
-/// The server's limit on a document.
-pub const MAX_DOCUMENT_BYTES: usize = 20 << 20;
 /// Keys asked for at once, which bounds the size of a reply.
 const KEYS_PER_MULTIGET: usize = 100;
 

@@ -8,13 +8,13 @@ use std::io::{BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
+use taproom_store::MAX_DOCUMENT_BYTES;
 use walkdir::WalkDir;
 use zip::ZipArchive;
 
 use super::input::{self, extension, stem};
 use super::report::Place;
 use super::{Loader, json};
-use crate::cli::documents::MAX_DOCUMENT_BYTES;
 
 const NOT_DATA: &str = "it is hidden, or was left by an archiver";
 

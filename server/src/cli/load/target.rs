@@ -11,7 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use indicatif::HumanCount;
 use serde_json::{Map, Value};
 use taproom_client::{Bucket, BulkReport, Client, Error, Method, escape};
-use taproom_store::json;
+use taproom_store::{MAX_DOCUMENT_BYTES, json};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
@@ -19,7 +19,6 @@ use super::Args;
 use super::backup::Header;
 use super::input::stem;
 use super::report::{Place, Report, quoted};
-use crate::cli::documents::MAX_DOCUMENT_BYTES;
 use crate::cli::terminal::json_line;
 
 const BATCH_BYTES: usize = 1 << 20;

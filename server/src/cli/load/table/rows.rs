@@ -9,8 +9,8 @@ use std::io::{self, Chain, Read};
 
 use anyhow::{Result, anyhow, bail};
 use csv::{ByteRecord, ReaderBuilder, Terminator};
+use taproom_store::MAX_DOCUMENT_BYTES;
 
-use crate::cli::documents::MAX_DOCUMENT_BYTES;
 use crate::cli::load::input::NOT_UTF_8;
 
 pub const QUOTE_REMEDY: &str = "if quotes are ordinary text here, pass --no-quotes";

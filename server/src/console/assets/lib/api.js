@@ -18,7 +18,7 @@ export const BUCKETS = "pools/default/buckets";
 const ROOT = new URL("..", location.origin + location.pathname);
 
 /** A reply other than success. */
-export class Refusal extends Error {
+class Refusal extends Error {
   /**
    * @param {number} status
    * @param {string} reason
