@@ -4,11 +4,12 @@ use std::io::{BufRead as _, BufReader, Write as _};
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use super::Shell;
-use crate::support::{Server, eventually};
+use crate::support::{PATIENCE, Server, eventually};
 
 const DESIGN: &str =
     "{ \"views\": {\n  \"by_n\": {\"map\": \"function (doc) { emit(doc.n); }\"} } }";
@@ -118,7 +119,9 @@ fn an_export_under_writes_is_one_moment_and_restores_to_the_same_rows() {
     );
     let export = thread::scope(|scope| {
         scope.spawn(|| {
-            while !is_done.load(SeqCst) {
+            // Bounded, or a panic below would leave the scope waiting for ever.
+            let start = Instant::now();
+            while !is_done.load(SeqCst) && start.elapsed() < PATIENCE {
                 let from = next.fetch_add(7, SeqCst);
                 write(from, from + 7);
             }

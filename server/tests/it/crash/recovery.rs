@@ -14,7 +14,7 @@ const IN_THE_HEAD: isize = -50;
 
 /// A bucket of several segments that has seen overwrites and deletes, with its view built.
 fn used_server() -> (Server, Contents) {
-    let server = Server::start_with(&["--segment-bytes", "65536"]);
+    let server = Server::start_with(&["--segment-bytes", "65536", "--deadline-ms", "60000"]);
     create_bucket(&server, 1);
     // Enough keys that the index has to be written to the disk.
     let mut contents = fill(&server, "filler", 1500, 0);

@@ -134,3 +134,29 @@ fn view_keys_are_big_by_rows_or_by_bytes_also_after_a_restart() {
     set_guardrails(&server, &json!({"big_key_bytes": null}));
     assert_eq!(listed(&server), json!({}));
 }
+
+#[test]
+fn big_view_keys_are_right_after_a_restart_a_delete_and_a_new_threshold() {
+    let server = Server::with_bucket("b");
+    server.load("b", (0..3000).map(|n| (format!("doc{n}"), json!({"n": n}))));
+    put_view(
+        &server,
+        "function (doc) { emit(doc.n < 700 ? 'most' : doc.n < 711 ? 'some' : doc.n); }",
+    );
+    let server = server.restart();
+    let big_over = |rows: u32| {
+        set_guardrails(&server, &json!({"big_key_rows": rows}));
+        let listed = big_keys(&server);
+        let keys = listed["view_keys"].as_array().unwrap().iter();
+        keys.map(|key| json!([key["view"], key["key"], key["rows"]]))
+            .collect::<Value>()
+    };
+    assert_eq!(big_over(700), json!([]));
+    assert_eq!(big_over(699), json!([["d/v", "most", 700]]));
+    assert_eq!(
+        big_over(10),
+        json!([["d/v", "most", 700], ["d/v", "some", 11]])
+    );
+    server.delete("/b/docs/doc705").expect(200);
+    assert_eq!(big_over(10), json!([["d/v", "most", 700]]));
+}

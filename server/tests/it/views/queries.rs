@@ -211,29 +211,6 @@ fn a_failed_reduction_fails_only_the_queries_that_need_it() {
 }
 
 #[test]
-fn big_view_keys_are_right_after_a_restart_a_delete_and_a_new_threshold() {
-    let map = "function (doc) { emit(doc.n < 700 ? 'most' : doc.n < 711 ? 'some' : doc.n); }";
-    let server = serve(&json!({"v": {"map": map}}), numbered(3000)).restart();
-    let big_over = |rows: u32| {
-        server
-            .put("/b/_guardrails", &json!({"big_key_rows": rows}))
-            .expect(200);
-        let listed = server.get("/b/_bigkeys").expect(200).json();
-        let keys = listed["view_keys"].as_array().unwrap().iter();
-        keys.map(|key| json!([key["view"], key["key"], key["rows"]]))
-            .collect::<Value>()
-    };
-    assert_eq!(big_over(700), json!([]));
-    assert_eq!(big_over(699), json!([["d/v", "most", 700]]));
-    assert_eq!(
-        big_over(10),
-        json!([["d/v", "most", 700], ["d/v", "some", 11]])
-    );
-    server.delete("/b/docs/doc0705").expect(200);
-    assert_eq!(big_over(10), json!([["d/v", "most", 700]]));
-}
-
-#[test]
 fn paging_moves_on_through_groups_that_differ_only_in_spelling() {
     let names = ["\u{e9}", "e\u{301}", "z"].into_iter().enumerate();
     let documents = names.map(|(n, name)| (format!("doc{n}"), json!({"key": [name, n]})));
