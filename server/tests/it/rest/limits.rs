@@ -125,14 +125,21 @@ fn a_full_budget_delays_only_large_requests_and_only_until_the_deadline() {
     eventually("the document is stored", || {
         put("large", 2 << 20).status == 200
     });
-    let _holder = begin_upload(&server, 6 << 20);
+    let mut holder = begin_upload(&server, 6 << 20);
 
+    eventually("a medium document is stored", || {
+        // On a busy machine it may miss the deadline, but never for want of budget.
+        let reply = put("medium", 100_000);
+        assert!(!reply.text().contains("--max-in-flight-mb"));
+        reply.status == 200
+    });
+    server.get("/b/docs/medium").expect(200);
+
+    // However long that took, this progress spares the holder for the length of one deadline.
+    holder.get_mut().write_all(&vec![b'x'; 2 << 20]).unwrap();
     let reply = server.get("/b/docs/large");
     assert_eq!(reply.header("retry-after"), Some("1"));
     refused(reply, 503, "--max-in-flight-mb");
-    eventually("a medium document is stored", || {
-        put("medium", 500_000).status == 200
-    });
     eventually("the idle holder has had to give way", || {
         server.get("/b/docs/large").status == 200
     });
