@@ -9,7 +9,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::Shell;
-use crate::support::{PATIENCE, Server, eventually};
+use crate::support::{JSON, PATIENCE, Server, eventually};
 
 const DESIGN: &str =
     "{ \"views\": {\n  \"by_n\": {\"map\": \"function (doc) { emit(doc.n); }\"} } }";
@@ -42,13 +42,8 @@ fn a_backup_restores_bytes_flags_expiry_designs_and_settings() {
         7
     );
     old.request("PUT", "/b/docs/deep", &[], &deep).expect(200);
-    old.request(
-        "PUT",
-        "/b/_design/app",
-        &[("Content-Type", "application/json")],
-        DESIGN,
-    )
-    .expect(201);
+    old.request("PUT", "/b/_design/app", &[JSON], DESIGN)
+        .expect(201);
     old.put(
         "/b/_guardrails",
         &json!({"slow_ms": 7, "max_writes_per_key_per_s": 50}),
@@ -91,13 +86,8 @@ fn a_backup_restores_bytes_flags_expiry_designs_and_settings() {
 fn an_export_under_writes_is_one_moment_and_restores_to_the_same_rows() {
     const KEYS: u64 = 2000;
     let old = Server::with_bucket("b");
-    old.request(
-        "PUT",
-        "/b/_design/app",
-        &[("Content-Type", "application/json")],
-        DESIGN,
-    )
-    .expect(201);
+    old.request("PUT", "/b/_design/app", &[JSON], DESIGN)
+        .expect(201);
     // Write `n` goes to key `n % KEYS`, so at any one moment the bucket holds a run of numbers.
     let write = |from: u64, to: u64| {
         let padding = "x".repeat(1000);

@@ -4,8 +4,8 @@ use std::fmt::Write as _;
 
 use serde_json::{Value, json};
 
-use super::{Shell, gzip, preview, utf_16};
-use crate::support::Server;
+use super::{Shell, gzip, preview};
+use crate::support::{Server, utf_16};
 
 const FIRST: &str = r#"{"id":"a","name":"Kölsch","abv":5.0}"#;
 const SECOND: &str = r#"{"id":7,"big":12345678901234567890,"note":"} ] \" \\"}"#;

@@ -15,7 +15,7 @@ use std::{fs, thread};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Server, taproom};
+use crate::support::{Server, column, taproom};
 
 /// A user's shell: a working folder, and a server named in the environment.
 struct Shell {
@@ -125,13 +125,6 @@ fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-fn utf_16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
-    format!("\u{feff}{text}")
-        .encode_utf16()
-        .flat_map(to_bytes)
-        .collect()
-}
-
 impl Outcome {
     #[track_caller]
     fn succeeds(self) -> Self {
@@ -175,6 +168,6 @@ impl Outcome {
 
     /// One member of every row.
     fn column(&self, name: &str) -> Value {
-        self.rows().iter().map(|row| row[name].clone()).collect()
+        column(&self.rows(), name)
     }
 }

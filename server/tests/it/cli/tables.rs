@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Shell, gzip, preview, utf_16};
+use super::{Shell, gzip, preview};
+use crate::support::utf_16;
 
 const CLEAN: &str = "id,name,postcode,price,organic\n\
                      1,\"Kölsch, \"\"light\"\"\",80331,1204.5,true\n\

@@ -2,46 +2,28 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use walkdir::WalkDir;
 
-use crate::support::{eventually, taproom};
-
-/// The command that serves `data` on free ports.
-pub fn serve(data: &Path) -> Command {
-    let mut command = taproom();
-    command
-        .args([
-            "serve",
-            "--http",
-            "127.0.0.1:0",
-            "--kv",
-            "127.0.0.1:0",
-            "--data",
-        ])
-        .arg(data);
-    command
-}
+use crate::support::{bucket_path, eventually, serve_command};
 
 /// Starts a server that must refuse the folder, and gives its message.
 pub fn refusal(data: &Path) -> String {
     let output = tempfile::NamedTempFile::new().unwrap();
     let printed = || fs::read_to_string(output.path()).unwrap();
     let file = || Stdio::from(output.as_file().try_clone().unwrap());
-    let mut server = serve(data).stdout(file()).stderr(file()).spawn().unwrap();
+    let mut server = serve_command(data, &[])
+        .stdout(file())
+        .stderr(file())
+        .spawn()
+        .unwrap();
     eventually("the server exits or starts", || {
         server.try_wait().unwrap().is_some() || printed().contains("HTTP on")
     });
     server.kill().unwrap();
     assert_eq!(server.wait().unwrap().code(), Some(1), "{}", printed());
     printed()
-}
-
-/// A path, such as `log` or `views`, in the folder of the only bucket.
-pub fn part(data: &Path, name: &str) -> PathBuf {
-    let bucket = fs::read_dir(data.join("buckets")).unwrap().next().unwrap();
-    bucket.unwrap().path().join(name)
 }
 
 /// Every file below `folder`, in order of name.
@@ -54,19 +36,13 @@ pub fn files(folder: &Path) -> Vec<PathBuf> {
     files.map(walkdir::DirEntry::into_path).collect()
 }
 
-pub fn rewrite(file: &Path, change: impl FnOnce(&mut Vec<u8>)) {
-    let mut bytes = fs::read(file).unwrap();
-    change(&mut bytes);
-    fs::write(file, bytes).unwrap();
-}
-
 /// The log segment that holds `text`, and where.
 pub fn find_in_log(data: &Path, text: &str) -> (PathBuf, usize) {
     let search = |file: PathBuf| {
         let offset = memchr::memmem::find(&fs::read(&file).unwrap(), text.as_bytes())?;
         Some((file, offset))
     };
-    files(&part(data, "log"))
+    files(&bucket_path(data, "log"))
         .into_iter()
         .find_map(search)
         .unwrap()

@@ -17,9 +17,8 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::folder::serve;
 use super::{Contents, assert_holds, create_bucket, document, read, stat};
-use crate::support::{Client, Server, eventually};
+use crate::support::{Client, Server, eventually, serve_command};
 
 const SMALL_SEGMENTS: &[&str] = &["--segment-bytes", "65536"];
 const WRITERS: u64 = 4;
@@ -175,7 +174,7 @@ fn kill_9_loses_no_acknowledged_write_and_brings_back_no_deleted_document() {
         let folder = server.kill();
         if random.bool() {
             // Recovery has to survive a kill too.
-            let mut command = serve(folder.path());
+            let mut command = serve_command(folder.path(), &[]);
             command
                 .args(SMALL_SEGMENTS)
                 .stdout(Stdio::null())

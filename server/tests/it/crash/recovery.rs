@@ -5,9 +5,9 @@ use std::path::Path;
 
 use fastrand::Rng;
 
-use super::folder::{files, find_in_log, part, refusal, rewrite};
+use super::folder::{files, find_in_log, refusal};
 use super::{Contents, assert_holds, assert_same, create_bucket, document, fill, read};
-use crate::support::{Server, eventually};
+use crate::support::{Server, bucket_path, eventually, rewrite};
 
 const IN_THE_BODY: isize = 20;
 const IN_THE_HEAD: isize = -50;
@@ -28,7 +28,7 @@ fn used_server() -> (Server, Contents) {
     contents.extend(fill(&server, "last", 1, 300));
     assert_holds(&server, &contents);
     eventually("the key index has files", || {
-        part(server.data_dir(), "keys/sled/db").exists()
+        bucket_path(server.data_dir(), "keys/sled/db").exists()
     });
     (server, contents)
 }
@@ -84,7 +84,7 @@ fn assert_rebuilt(name: &str) {
             eprintln!("harm {number}");
             let (server, contents) = used_server();
             let folder = end(server.restart());
-            let derived = part(folder.path(), name);
+            let derived = bucket_path(folder.path(), name);
             assert!(!files(&derived).is_empty());
 
             harm(&derived);
@@ -108,7 +108,7 @@ fn missing_or_damaged_view_files_are_rebuilt() {
 fn a_key_index_and_views_from_an_earlier_day_catch_up() {
     let (server, mut contents) = used_server();
     let folder = server.stop();
-    let derived = ["keys", "views"].map(|name| part(folder.path(), name));
+    let derived = ["keys", "views"].map(|name| bucket_path(folder.path(), name));
     let old_files = derived.iter().flat_map(|folder| files(folder));
     let saved: Vec<_> = old_files
         .map(|file| (fs::read(&file).unwrap(), file))
@@ -164,7 +164,7 @@ fn recovery_stops_at_a_damaged_record_head_until_told_to_skip_it() {
     let (server, mut contents) = used_server();
     let folder = server.stop();
     let segment = damage_a_record(folder.path(), IN_THE_HEAD);
-    fs::remove_dir_all(part(folder.path(), "keys")).unwrap();
+    fs::remove_dir_all(bucket_path(folder.path(), "keys")).unwrap();
 
     let message = refusal(folder.path());
     for expected in [&segment, "offset", "--skip-damaged"] {

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::*;
 
 fn big_documents(client: &Client) -> Value {
-    column(big_keys(client)["documents"].as_array().unwrap(), "key")
+    column(&big_keys(client)["documents"], "key")
 }
 
 #[test]

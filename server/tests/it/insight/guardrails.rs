@@ -1,9 +1,8 @@
 use serde_json::json;
 
 use super::*;
+use crate::kv::wire::TRY_AGAIN;
 use crate::support::eventually;
-
-const KV_TEMPORARY_FAILURE: u16 = 0x86;
 
 #[test]
 fn a_throttled_key_gets_429_while_its_neighbours_are_served() {
@@ -90,13 +89,10 @@ fn a_blocked_key_is_refused_on_both_protocols_until_it_is_unblocked() {
     server.put("/b/docs/a/bad%20key", &json!(2)).expect(429);
     server.delete("/b/docs/a/bad%20key").expect(429);
     assert_eq!(
-        over_kv(&server, KV_GET, &["a/bad key", "good"]),
-        [KV_TEMPORARY_FAILURE, 0]
+        over_kv(&server, GET, &["a/bad key", "good"]),
+        [TRY_AGAIN, 0]
     );
-    assert_eq!(
-        over_kv(&server, KV_DELETE, &["a/bad key"]),
-        [KV_TEMPORARY_FAILURE]
-    );
+    assert_eq!(over_kv(&server, DELETE, &["a/bad key"]), [TRY_AGAIN]);
     assert_eq!(rows(&server, "/b/_hotkeys", "reads")[0]["throttled"], 2);
 
     server.delete("/b/_blocked/a%2Fbad%20key").expect(200);

@@ -47,8 +47,8 @@ fn both_protocols_multigets_and_absent_keys_count_exactly_on_a_quiet_server() {
     server.put("/b/docs/ale", &of_size(100));
     server.get("/b/docs/ale").expect(200);
     multiget(&server, &["ale", "ale", "gone"]);
-    assert_eq!(over_kv(&server, KV_GET, &["ale", "gone", "ale"]), [0, 1, 0]);
-    assert_eq!(over_kv(&server, KV_DELETE, &["ale"]), [0]);
+    assert_eq!(over_kv(&server, GET, &["ale", "gone", "ale"]), [0, 1, 0]);
+    assert_eq!(over_kv(&server, DELETE, &["ale"]), [0]);
 
     let hot = server.get("/b/_hotkeys").json();
     assert_eq!(hot["window_s"], 60);

@@ -10,7 +10,8 @@ mod monitoring;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Server};
+use crate::kv::wire::{DELETE, GET, Wire, request};
+use crate::support::{Client, Server, column};
 
 /// Starts a server with the bucket `b`, under these guardrails.
 fn server_with(guardrails: &Value) -> Server {
@@ -29,10 +30,6 @@ fn rows(client: &Client, path: &str, name: &str) -> Vec<Value> {
         .as_array()
         .unwrap()
         .clone()
-}
-
-fn column(rows: &[Value], name: &str) -> Value {
-    rows.iter().map(|row| row[name].clone()).collect()
 }
 
 fn multiget(client: &Client, keys: &[impl serde::Serialize]) -> Vec<Value> {
@@ -71,38 +68,12 @@ fn of_size(bytes: usize) -> Value {
 
 /// Sends binary-protocol commands with no extras in one write, and returns their statuses.
 fn over_kv(server: &Server, opcode: u8, keys: &[&str]) -> Vec<u16> {
-    use std::io::{Read, Write};
-
-    let mut stream = std::net::TcpStream::connect(server.kv_address()).unwrap();
-    stream
-        .set_read_timeout(Some(crate::support::PATIENCE))
-        .unwrap();
-    let frame = |key: &&str| {
-        let length = key.len() as u8;
-        [
-            &[0x80, opcode, 0, length, 0, 0, 0, 0, 0, 0, 0, length][..],
-            &[0; 12],
-            key.as_bytes(),
-        ]
-        .concat()
-    };
-    stream
-        .write_all(&keys.iter().flat_map(frame).collect::<Vec<_>>())
-        .unwrap();
-    let mut status = || {
-        let mut header = [0; 24];
-        stream.read_exact(&mut header).unwrap();
-        let body_bytes = u32::from_be_bytes(header[8..12].try_into().unwrap());
-        stream
-            .read_exact(&mut vec![0; body_bytes as usize])
-            .unwrap();
-        u16::from_be_bytes([header[6], header[7]])
-    };
-    keys.iter().map(|_| status()).collect()
+    let mut wire = Wire::connect(server);
+    wire.send_all(keys.iter().map(|key| request(opcode, key)));
+    keys.iter()
+        .map(|_| wire.receive().unwrap().status)
+        .collect()
 }
-
-const KV_GET: u8 = 0x00;
-const KV_DELETE: u8 = 0x04;
 
 /// Starts a server whose bucket `b` is open to plain binary clients.
 fn server_for_kv() -> Server {

@@ -26,7 +26,7 @@ fn sampled_requests_are_traced_on_both_protocols() {
     server.get("/b/docs/untraced").expect(404);
     set_guardrails(&server, &json!({"trace_probability": 1}));
     server.put("/b/docs/ale", &json!({})).expect(200);
-    over_kv(&server, KV_GET, &["ale"]);
+    over_kv(&server, GET, &["ale"]);
 
     eventually("both are traced", || {
         rows(&server, "/b/_traces", "traces").len() == 2
@@ -80,7 +80,7 @@ fn metrics_count_what_happened() {
     let server = server_for_kv();
     set_guardrails(&server, &json!({"big_doc_bytes": 100}));
     server.put("/b/docs/big", &of_size(200)).expect(200);
-    over_kv(&server, KV_GET, &["big"; 7]);
+    over_kv(&server, GET, &["big"; 7]);
     put_view(&server, "function (doc, meta) { emit(meta.id, null) }");
     for _ in 0..3 {
         server.get("/b/_design/d/_view/v?cache_ttl=600").expect(200);

@@ -95,24 +95,11 @@ fn barrage(mut wire: Wire, random: &mut Rng, specimens: &[Request]) -> Vec<Reply
     std::iter::from_fn(|| wire.receive()).collect()
 }
 
-/// A figure of the server's memory, from Linux.
-fn memory_bytes(server: &Server, name: &str) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix(name))
-        .unwrap();
-    line.trim_matches(|c: char| !c.is_ascii_digit())
-        .parse::<u64>()
-        .unwrap()
-        << 10
-}
-
 fn assert_unharmed(server: &Server) {
     assert!(!server.output().contains("panicked"), "{}", server.output());
     server.get("/_health").expect(200);
     if cfg!(target_os = "linux") {
-        assert!(memory_bytes(server, "VmHWM") < 150 << 20);
+        assert!(server.memory_bytes("VmHWM") < 150 << 20);
     }
 }
 
@@ -193,12 +180,12 @@ fn a_header_that_promises_gigabytes_allocates_nothing() {
         (NO_ACCESS, Wire::connect(&server)),
         (TOO_LARGE, Wire::open(&server, IN_ORDER)),
     ];
-    let before = memory_bytes(&server, "VmPeak");
+    let before = server.memory_bytes("VmPeak");
     for (status, wire) in &mut wires {
         wire.send(&header);
         assert_eq!(wire.receive().unwrap().status, *status);
     }
-    assert!(memory_bytes(&server, "VmPeak") - before < 2 << 30);
+    assert!(server.memory_bytes("VmPeak") - before < 2 << 30);
 }
 
 #[test]

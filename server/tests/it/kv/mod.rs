@@ -5,4 +5,4 @@ mod login;
 mod malformed;
 mod memcached;
 mod pipelining;
-mod wire;
+pub mod wire;

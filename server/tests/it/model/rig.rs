@@ -1,7 +1,7 @@
 //! One bucket with a view, on the simulated disk and a clock that the test moves.
 //! No chore runs unless the test says so.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
@@ -246,10 +246,4 @@ impl Drop for Rig {
     fn drop(&mut self) {
         self.close_views();
     }
-}
-
-pub fn change_file(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
-    let mut bytes = std::fs::read(path).unwrap();
-    change(&mut bytes);
-    std::fs::write(path, bytes).unwrap();
 }

@@ -6,8 +6,8 @@ use serde_json::json;
 use taproom_store::{Action, Chore, Content, Error, Expiry, Put, PutMode, Settings, Write};
 
 use super::disk::Fault;
-use super::rig::{Rig, Stop, change_file};
-use crate::support::eventually;
+use super::rig::{Rig, Stop};
+use crate::support::{eventually, rewrite};
 
 /// Leaves several sealed segments that hold nothing live.
 fn churn(rig: &Rig) {
@@ -26,7 +26,7 @@ fn log_mentions(rig: &Rig, text: &str) -> bool {
 fn damage(rig: &Rig, key: &str, text: &str) -> u64 {
     const FIXED_RECORD_BYTES: usize = 50;
     let mut record = 0;
-    change_file(&rig.segments()[0], |bytes| {
+    rewrite(&rig.segments()[0], |bytes| {
         record = memchr::memmem::find(bytes, key.as_bytes()).unwrap() - FIXED_RECORD_BYTES;
         let place = memchr::memmem::find(bytes, text.as_bytes()).unwrap();
         bytes[place] ^= 1;
@@ -333,7 +333,7 @@ fn a_hole_among_unsynced_pages_ends_the_log() {
     rig.put("torn", &"x".repeat(3000));
     rig.put("after the hole", "1");
     rig.stop(Stop::Kill);
-    change_file(&rig.segments()[0], |bytes| bytes[1024..1536].fill(0));
+    rewrite(&rig.segments()[0], |bytes| bytes[1024..1536].fill(0));
     rig.disk.lose_power(|| true);
     rig.start().unwrap();
 

@@ -7,8 +7,8 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::json;
 
 use super::serve::failure;
-use super::{column, refused, store};
-use crate::support::{Client, Reply, Server};
+use super::{refused, store};
+use crate::support::{Client, Reply, Server, column, utf_16};
 
 fn with_password() -> Server {
     let server = Server::start_with(&["--user", "root", "--password", "s3:crét"]);
@@ -134,14 +134,10 @@ fn binding_beyond_loopback_needs_a_password() {
 fn a_password_file_may_come_from_any_editor() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("password");
-    let utf16: Vec<u8> = "\u{feff}pä ss\r\n"
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
     for saved in [
         "pä ss".as_bytes(),
         "\u{feff}pä ss\r\n\r\n".as_bytes(),
-        &utf16,
+        &utf_16("pä ss\r\n", u16::to_le_bytes),
     ] {
         std::fs::write(&path, saved).unwrap();
         let server = Server::start_with(&["--password-file", path.to_str().unwrap()]);

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{column, refused, store};
-use crate::support::{Reply, Server};
+use super::{refused, store};
+use crate::support::{Reply, Server, column};
 
 const BUCKETS: &str = "/pools/default/buckets";
 

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{column, json_of_size, nested, refused, store};
-use crate::support::{Server, encode};
+use super::{json_of_size, nested, refused, store};
+use crate::support::{Server, column, encode};
 
 fn bulk(server: &Server, lines: &str) -> Value {
     server

@@ -5,8 +5,8 @@ use std::time::SystemTime;
 
 use serde_json::json;
 
-use super::{JSON, json_of_size, nested, refused, store};
-use crate::support::{Reply, Server, encode, eventually};
+use super::{json_of_size, nested, refused, store};
+use crate::support::{JSON, Reply, Server, encode, eventually};
 
 fn expires(reply: &Reply) -> Option<u64> {
     reply.header("x-expires").map(|time| time.parse().unwrap())

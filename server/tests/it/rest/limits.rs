@@ -177,15 +177,7 @@ fn unread_multigets_of_the_largest_documents_neither_exhaust_memory_nor_starve_o
         server.get("/b/docs/json").status == 200
     });
 
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-    let peak = status
-        .split("VmHWM:")
-        .nth(1)
-        .unwrap()
-        .split_whitespace()
-        .next()
-        .unwrap();
-    let peak_mib = peak.parse::<usize>().unwrap() >> 10;
+    let peak_mib = server.memory_bytes("VmHWM") as usize >> 20;
     assert!(
         peak_mib < CLIENTS * 20,
         "{peak_mib} MiB is a document for each client"

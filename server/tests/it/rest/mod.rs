@@ -11,11 +11,8 @@ mod openapi;
 mod patch;
 mod serve;
 
-use serde_json::Value;
-
 use crate::support::{Client, Reply};
 
-const JSON: (&str, &str) = ("content-type", "application/json");
 const JSON_PATCH: (&str, &str) = ("content-type", "application/json-patch+json");
 
 /// Stores exactly these bytes in bucket `b`.
@@ -34,15 +31,6 @@ fn refused(reply: Reply, status: u16, cause: &str) {
         reason.contains(cause),
         "{reason:?} does not mention {cause:?}"
     );
-}
-
-/// One member of each row.
-fn column(rows: &Value, name: &str) -> Value {
-    rows.as_array()
-        .unwrap()
-        .iter()
-        .map(|row| row[name].clone())
-        .collect()
 }
 
 fn nested(depth: usize) -> String {

@@ -3,8 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{column, json_of_size, refused, store};
-use crate::support::{Server, encode};
+use super::{json_of_size, refused, store};
+use crate::support::{Server, column, encode};
 
 fn multiget(server: &Server, request: &Value) -> Value {
     server.post("/b/_multiget", request).expect(200).json()

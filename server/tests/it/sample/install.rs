@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use taproom_sample_data::{FEATURED_BEER, documents};
 
 use super::{route, rows, server_with_sample};
-use crate::support::{Client, Reply, Server, eventually, taproom};
+use crate::support::{Client, Reply, Server, eventually, serve_command};
 
 fn install(client: &Client, names: &Value) -> Reply {
     client.post("/sampleBuckets/install", names)
@@ -107,11 +107,7 @@ fn an_install_cut_short_by_a_crash_is_finished_at_the_next_start() {
 /// The data folder of a server that was killed with part of the sample written.
 fn crash_while_installing() -> Option<tempfile::TempDir> {
     let folder = tempfile::tempdir().unwrap();
-    let mut process = taproom()
-        .args([
-            "serve", "--sample", "beer", "--http", "0", "--kv", "0", "--data",
-        ])
-        .arg(folder.path())
+    let mut process = serve_command(folder.path(), &["--sample", "beer"])
         .stdout(Stdio::null())
         .spawn()
         .unwrap();

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::PATIENCE;
 
-const JSON: (&str, &str) = ("content-type", "application/json");
+pub const JSON: (&str, &str) = ("content-type", "application/json");
 
 /// Percent-encodes a key or a parameter's value.
 pub fn encode(text: impl AsRef<[u8]>) -> String {

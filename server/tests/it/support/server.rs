@@ -25,6 +25,18 @@ pub fn taproom() -> Command {
     command
 }
 
+/// The command that serves `data`, on free ports unless `args` name others.
+pub fn serve_command(data: &Path, args: &[&str]) -> Command {
+    let mut command = taproom();
+    command.arg("serve").arg("--data").arg(data).args(args);
+    for flag in ["--http", "--kv"] {
+        if !args.contains(&flag) {
+            command.args([flag, "127.0.0.1:0"]);
+        }
+    }
+    command
+}
+
 /// A running `taproom serve`. It is also a [`Client`], logged in as the administrator.
 pub struct Server {
     process: Process,
@@ -86,6 +98,14 @@ impl Server {
         self.process.child.id()
     }
 
+    /// A figure of the server's memory, such as `VmHWM`, from Linux.
+    pub fn memory_bytes(&self, name: &str) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(name));
+        let kib = line.unwrap().trim_matches(|c: char| !c.is_ascii_digit());
+        kib.parse::<u64>().unwrap() << 10
+    }
+
     /// All that the server has printed so far, on both streams.
     pub fn output(&self) -> String {
         self.process.output.lock().clone()
@@ -143,14 +163,7 @@ impl Deref for Server {
 
 impl Process {
     fn start(folder: &Path, args: &[&str]) -> (Self, SocketAddr, SocketAddr) {
-        let mut command = taproom();
-        command.arg("serve").arg("--data").arg(folder).args(args);
-        for flag in ["--http", "--kv"]
-            .iter()
-            .filter(|flag| !args.contains(flag))
-        {
-            command.args([flag, "127.0.0.1:0"]);
-        }
+        let mut command = serve_command(folder, args);
         let command = command
             .stdin(Stdio::null())
             .stdout(Stdio::piped())

@@ -6,15 +6,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::{DESIGN, by_n, column, define, info, numbered, query, rows, serve};
-use crate::support::{Server, eventually};
-
-fn views_folder(data: &Path) -> PathBuf {
-    let mut buckets = fs::read_dir(data.join("buckets")).unwrap();
-    buckets.next().unwrap().unwrap().path().join("views")
-}
+use crate::support::{Server, bucket_path, eventually, rewrite};
 
 fn index_files(data: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(views_folder(data)).unwrap();
+    let entries = fs::read_dir(bucket_path(data, "views")).unwrap();
     entries.map(|entry| entry.unwrap().path()).collect()
 }
 
@@ -22,9 +17,7 @@ fn alter(data: &Path, change: impl FnOnce(&mut Vec<u8>)) {
     let [file] = &index_files(data)[..] else {
         panic!("one view has one file");
     };
-    let mut bytes = fs::read(file).unwrap();
-    change(&mut bytes);
-    fs::write(file, bytes).unwrap();
+    rewrite(file, change);
 }
 
 #[test]
@@ -32,7 +25,7 @@ fn a_missing_or_damaged_index_is_rebuilt() {
     type Harm = fn(&Path);
     let harms: [(&str, Harm); 7] = [
         ("folder removed", |data| {
-            fs::remove_dir_all(views_folder(data)).unwrap();
+            fs::remove_dir_all(bucket_path(data, "views")).unwrap();
         }),
         ("emptied", |data| alter(data, Vec::clear)),
         ("cut short", |data| {

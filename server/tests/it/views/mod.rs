@@ -8,7 +8,7 @@ mod queries;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Reply, Server};
+use crate::support::{self, Client, Reply, Server};
 
 const DESIGN: &str = "/b/_design/d";
 
@@ -48,10 +48,7 @@ fn rows(client: &Client, view: &str) -> Vec<Value> {
 /// One member of each row.
 #[track_caller]
 fn column(client: &Client, view: &str, member: &str) -> Value {
-    rows(client, view)
-        .iter()
-        .map(|row| row[member].clone())
-        .collect()
+    support::column(&rows(client, view), member)
 }
 
 #[track_caller]
