@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::*;
+use crate::kv::wire::{NOT_FOUND, OK, set};
 use crate::support::{Reply, eventually};
 
 fn metric(client: &Client, series: &str) -> f64 {
@@ -26,16 +27,25 @@ fn sampled_requests_are_traced_on_both_protocols() {
     server.get("/b/docs/untraced").expect(404);
     set_guardrails(&server, &json!({"trace_probability": 1}));
     server.put("/b/docs/ale", &json!({})).expect(200);
-    over_kv(&server, GET, &["ale"]);
+    let mut wire = Wire::connect(&server);
+    wire.expect(OK, &set("ale", "1"));
+    wire.expect(OK, &request(DELETE, "ale"));
+    wire.expect(NOT_FOUND, &request(GET, "ale"));
 
-    eventually("both are traced", || {
-        rows(&server, "/b/_traces", "traces").len() == 2
+    eventually("all are traced", || {
+        rows(&server, "/b/_traces", "traces").len() == 4
     });
     let traces = rows(&server, "/b/_traces", "traces");
-    assert_eq!(column(&traces, "protocol"), json!(["kv", "http"]));
-    assert_eq!(column(&traces, "operation"), json!(["get", "put"]));
-    assert_eq!(column(&traces, "status"), json!([0, 200]));
-    assert_eq!(traces[0]["shard"].as_u64().unwrap(), traces[1]["shard"]);
+    assert_eq!(
+        column(&traces, "protocol"),
+        json!(["kv", "kv", "kv", "http"])
+    );
+    assert_eq!(
+        column(&traces, "operation"),
+        json!(["get", "delete", "put", "put"])
+    );
+    assert_eq!(column(&traces, "status"), json!([1, 0, 0, 200]));
+    assert_eq!(traces[0]["shard"].as_u64().unwrap(), traces[3]["shard"]);
     for trace in traces {
         assert_eq!(
             (&trace["key"], &trace["cause"]),

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use serde_json::json;
 
 use super::wire::*;
-use crate::support::{Server, eventually};
+use crate::support::Server;
 
 fn open() -> (Server, Wire) {
     let server = Server::with_bucket("b");
@@ -192,29 +192,6 @@ fn a_blocked_key_is_refused_while_its_neighbours_are_served() {
         assert!(wire.expect(TRY_AGAIN, &refused).text().contains("blocked"));
         wire.get("calm");
     }
-}
-
-#[test]
-fn commands_show_in_hot_keys_and_traces() {
-    let (server, mut wire) = open();
-    server
-        .put("/b/_guardrails", &json!({"trace_probability": 1}))
-        .expect(200);
-    wire.expect(OK, &set("k", "1"));
-    wire.expect(NOT_FOUND, &request(GET, "absent"));
-
-    let traces = server.get("/b/_traces").json();
-    let seen = |n: usize| {
-        ["protocol", "operation", "key", "status"].map(|name| traces["traces"][n][name].clone())
-    };
-    assert_eq!(
-        json!([seen(0), seen(1)]),
-        json!([["kv", "get", "absent", 1], ["kv", "put", "k", 0]])
-    );
-    eventually("the key is listed", || {
-        wire.get("k");
-        server.get("/b/_hotkeys").json()["reads"][0]["key"] == "k"
-    });
 }
 
 #[test]

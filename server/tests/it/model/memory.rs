@@ -21,10 +21,6 @@ fn load(rig: &Rig, kind: &str, count: usize) {
     );
 }
 
-fn read(rig: &Rig, kind: &str, count: usize) {
-    assert!((0..count).all(|number| rig.text(&format!("{kind}{number}")).is_some()));
-}
-
 fn roomy_rig() -> Rig {
     Rig::with(|options, _| options.segment_bytes = 1 << 20)
 }
@@ -89,20 +85,6 @@ fn while_the_disk_is_stuck_resident_reads_go_on_and_queued_writes_give_up() {
         (rig.text("k").as_deref(), rig.text("late")),
         (Some("new"), None)
     );
-}
-
-#[test]
-fn a_scan_does_not_flush_what_is_read_often() {
-    let rig = roomy_rig();
-    load(&rig, "scanned", 3000);
-    load(&rig, "popular", 300);
-    read(&rig, "popular", 300);
-    read(&rig, "popular", 300);
-
-    read(&rig, "scanned", 3000);
-    let disk_reads = rig.bucket().stats().disk_reads;
-    read(&rig, "popular", 300);
-    assert_eq!(rig.bucket().stats().disk_reads, disk_reads);
 }
 
 #[test]

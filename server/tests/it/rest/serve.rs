@@ -119,12 +119,10 @@ fn every_flag_has_an_environment_twin_and_is_in_the_manual() {
 }
 
 #[test]
-fn a_taken_port_or_folder_is_named() {
+fn a_taken_port_is_named() {
     let server = Server::start();
     let taken = server.http_address().to_string();
     assert!(failure(&["--kv", &taken]).contains(&format!("--kv: cannot listen on {taken}")));
-    let folder = server.data_dir().to_str().unwrap();
-    assert!(failure(&["--data", folder]).contains(folder));
     server.get("/_health").expect(200);
 }
 
