@@ -25,7 +25,7 @@ fn every_run_generates_the_same_documents() {
 }
 
 #[test]
-fn the_sample_has_the_size_that_the_manual_states() {
+fn each_type_has_a_fixed_count_and_no_key_is_repeated() {
     let sample = sample();
     let counts = ["brewery", "beer", "comment", "user"].map(|name| of_type(&sample, name).len());
     assert_eq!(counts, [1_400, 5_922, 11_202, 1_000]);

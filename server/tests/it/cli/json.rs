@@ -300,5 +300,7 @@ fn outside_couchdb_s_formats_a_field_named_deleted_is_only_data() {
 #[test]
 fn two_design_documents_of_one_name_do_not_overwrite_each_other_silently() {
     let design = r#"{"views":{"v":{"map":"function (doc) { emit(1); }"}}}"#;
-    preview(format!("{design}\n{design}\n"), "").fails("rejected");
+    preview(format!("{design}\n{design}\n"), "")
+        .fails("1 record was rejected")
+        .says("line 2: an earlier design document is also named \"input\"");
 }

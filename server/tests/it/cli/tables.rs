@@ -204,5 +204,9 @@ fn a_row_of_the_wrong_width_is_rejected_by_its_line() {
 
 #[test]
 fn a_lone_name_above_two_columns_is_not_skipped_as_a_title() {
-    preview("name\nSmith, Ann\nJones, Bob\n", "--key #MONO_INCR#").fails("--header-line");
+    preview(
+        "name\nPorter, Baltic\nStout, Imperial\n",
+        "--key #MONO_INCR#",
+    )
+    .fails("--header-line");
 }

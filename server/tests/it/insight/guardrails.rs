@@ -101,6 +101,29 @@ fn a_blocked_key_is_refused_on_both_protocols_until_it_is_unblocked() {
 }
 
 #[test]
+fn a_blocked_key_gets_429_from_every_method_and_fails_only_its_own_row() {
+    let server = Server::with_bucket("b");
+    server.load("b", [("hot", json!(1)), ("calm", json!(2))]);
+    server.put("/b/_blocked/hot", &json!({})).expect(200);
+    for method in ["GET", "PUT", "PATCH", "DELETE"] {
+        let reply = server.request(method, "/b/docs/hot", &[], "1").expect(429);
+        assert_eq!(reply.json()["error"], "throttled");
+        assert!(reply.header("retry-after").unwrap().parse::<u32>().unwrap() >= 1);
+    }
+    let rows = multiget(&server, &["hot", "calm"]);
+    assert_eq!(
+        (&rows[0]["error"], &rows[1]["doc"]),
+        (&json!("throttled"), &json!(2))
+    );
+    let lines = "{\"id\":\"hot\",\"doc\":3}\n{\"id\":\"calm\",\"doc\":3}";
+    let summary = server.request("POST", "/b/_bulk", &[], lines).json();
+    assert_eq!(
+        (&summary["written"], &summary["errors"][0]["error"]),
+        (&json!(1), &json!("throttled"))
+    );
+}
+
+#[test]
 fn a_block_with_a_ttl_lapses() {
     let server = Server::with_bucket("b");
     server

@@ -44,7 +44,7 @@ fn uniform_traffic_raises_no_alarm_however_much_there_is_in_all() {
 #[test]
 fn both_protocols_multigets_and_absent_keys_count_exactly_on_a_quiet_server() {
     let server = server_for_kv();
-    server.put("/b/docs/ale", &of_size(100));
+    server.put("/b/docs/ale", &of_size(100)).expect(200);
     server.get("/b/docs/ale").expect(200);
     multiget(&server, &["ale", "ale", "gone"]);
     assert_eq!(over_kv(&server, GET, &["ale", "gone", "ale"]), [0, 1, 0]);
@@ -68,7 +68,7 @@ fn both_protocols_multigets_and_absent_keys_count_exactly_on_a_quiet_server() {
 #[test]
 fn indexing_export_and_surveys_are_not_counted_as_reads() {
     let server = server_with(&json!({"big_doc_bytes": 10}));
-    server.put("/b/docs/ale", &of_size(100));
+    server.put("/b/docs/ale", &of_size(100)).expect(200);
     put_view(&server, "function (doc, meta) { emit(meta.id, null) }");
     server.get("/b/_design/d/_view/v").expect(200);
     server.get("/b/_export").expect(200);

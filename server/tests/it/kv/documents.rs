@@ -152,7 +152,7 @@ fn what_is_absent_fails_at_once_with_a_reason() {
         &request(LOOKUP, "k").value(lookup_spec(0xc5, 4, "txn.id")),
     );
     assert!(refusal.is_json && refusal.text().contains("no transactions"));
-    wire.expect(NOT_SUPPORTED, &set("k", "1").framing(*b"\x43bob"));
+    wire.expect(NOT_SUPPORTED, &set("k", "1").framing(*b"\x43app"));
     wire.expect(0xa0, &set("k", "1").framing([0x11, 4]));
     wire.expect(0x81, &request(0xbb, "scope.collection"));
     let collections_and_snappy = [0, 0x12, 0, 0x0a];

@@ -172,7 +172,7 @@ fn nothing_sent_after_login_harms_the_server() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_header_that_promises_gigabytes_allocates_nothing() {
+fn a_header_that_promises_gigabytes_is_refused_without_reserving_them() {
     let server = Server::with_bucket("b");
     let mut header = set("k", "").encode();
     header[8..12].copy_from_slice(&u32::MAX.to_be_bytes());

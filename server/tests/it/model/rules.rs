@@ -44,7 +44,7 @@ fn put_expiring(rig: &Rig, key: &'static str, seconds: u32) {
 }
 
 #[test]
-fn a_miss_sees_a_deletion_that_sled_has_not_heard_of() {
+fn a_deletion_since_the_last_checkpoint_holds_for_reads_listings_and_inserts() {
     let rig = Rig::new();
     rig.put("gone", "old");
     rig.put("other", "1");
@@ -218,7 +218,7 @@ fn a_tombstone_outlives_the_older_records_of_its_key() {
 }
 
 #[test]
-fn a_tombstone_outlives_the_key_index_checkpoint() {
+fn a_tombstone_is_kept_until_the_key_index_checkpoint() {
     let rig = Rig::new();
     rig.put("victim", "1");
     rig.chore(Chore::Checkpoint);

@@ -1,6 +1,6 @@
 //! Passwords, rights, web pages and TLS.
 
-use std::io::{BufReader, Write};
+use std::io::{BufReader, Read, Write};
 use std::sync::Arc;
 
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::serve::failure;
 use super::{refused, store};
+use crate::kv::wire::{NOOP, Wire, request};
 use crate::support::{Client, Reply, Server, column, utf_16};
 
 fn with_password() -> Server {
@@ -180,8 +181,19 @@ fn a_certificate_puts_every_port_under_tls() {
     let config = ClientConfig::builder()
         .with_root_certificates(roots)
         .with_no_client_auth();
-    let tls = ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
-    let mut stream = BufReader::new(StreamOwned::new(tls, server.connect().unwrap()));
+    let config = Arc::new(config);
+    let secure = |socket| {
+        let tls = ClientConnection::new(config.clone(), "localhost".try_into().unwrap()).unwrap();
+        BufReader::new(StreamOwned::new(tls, socket))
+    };
+
+    let mut kv = secure(Wire::connect(&server).0.into_inner());
+    kv.get_mut().write_all(&request(NOOP, "").encode()).unwrap();
+    let mut header = [0; 24];
+    kv.read_exact(&mut header).unwrap();
+    assert_eq!(header[..2], [0x81, NOOP]);
+
+    let mut stream = secure(server.connect().unwrap());
     let mut send = |method, path, body: &str| {
         let length = body.len();
         write!(

@@ -183,28 +183,3 @@ fn unread_multigets_of_the_largest_documents_neither_exhaust_memory_nor_starve_o
         "{peak_mib} MiB is a document for each client"
     );
 }
-
-#[test]
-fn a_throttled_key_gets_429_while_its_neighbours_are_served() {
-    let server = start(&[]);
-    server.load("b", [("hot", json!(1)), ("calm", json!(2))]);
-    server.put("/b/_blocked/hot", &json!({})).expect(200);
-    for method in ["GET", "PUT", "PATCH", "DELETE"] {
-        let reply = server.request(method, "/b/docs/hot", &[], "1").expect(429);
-        assert_eq!(reply.json()["error"], "throttled");
-        assert!(reply.header("retry-after").unwrap().parse::<u32>().unwrap() >= 1);
-    }
-    let rows = &server
-        .post("/b/_multiget", &json!({"keys": ["hot", "calm"]}))
-        .json()["rows"];
-    assert_eq!(
-        (&rows[0]["error"], &rows[1]["doc"]),
-        (&json!("throttled"), &json!(2))
-    );
-    let lines = "{\"id\":\"hot\",\"doc\":3}\n{\"id\":\"calm\",\"doc\":3}";
-    let summary = server.request("POST", "/b/_bulk", &[], lines).json();
-    assert_eq!(
-        (&summary["written"], &summary["errors"][0]["error"]),
-        (&json!(1), &json!("throttled"))
-    );
-}

@@ -143,6 +143,7 @@ fn sigterm_finishes_requests_under_way_and_takes_no_more() {
 
     server.terminate();
     idle.read_to_end(&mut Vec::new()).unwrap();
+    eventually("new connections are refused", || server.connect().is_err());
     upload.get_mut().write_all(b"42").unwrap();
     Reply::read(&mut upload, "PUT").unwrap().expect(200);
     assert!(Reply::read(&mut download, "GET").unwrap().text() == large);

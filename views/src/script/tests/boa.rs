@@ -197,6 +197,10 @@ fn a_failure_names_its_line() {
         reasons[0].ends_with(" at line 4") && reasons[1].ends_with(" at line 5"),
         "{reasons:?}"
     );
+}
+
+#[test]
+fn raw_json_is_absent() {
     assert_eq!(value_of("typeof JSON.rawJSON"), r#""undefined""#);
 }
 
