@@ -1,4 +1,5 @@
-// A newcomer's first minutes, on a server with no password.
+// A newcomer's first minutes, on a server with no password. The tests depend on their order:
+// the first installs the sample, and the last stops the server.
 
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";

@@ -11,8 +11,13 @@ import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 
 const PATIENCE_MS = 60_000;
-export const PASSWORD = "pâss: word";
+const PASSWORD = "pâss: word";
 export const FEATURED_BEER = "copper_heron_brewing-harbor_fog_porter";
+
+// The developer's own settings must not reach a test's server.
+const env = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !name.startsWith("TAPROOM_")),
+);
 
 /** Starts a server with a password on free ports. Pass `null` for one with none. */
 export async function startServer(password = PASSWORD) {
@@ -20,7 +25,7 @@ export async function startServer(password = PASSWORD) {
   const binary = process.env.TAPROOM_BIN ?? "../../../target/debug/taproom";
   const flags = ["serve", "--data", folder, "--http", "127.0.0.1:0", "--kv", "127.0.0.1:0"];
   if (password) flags.push("--password", password);
-  const child = spawn(binary, flags, { stdio: ["ignore", "pipe", "inherit"] });
+  const child = spawn(binary, flags, { env, stdio: ["ignore", "pipe", "inherit"] });
   const exited = once(child, "exit");
   let url;
   for await (const line of createInterface(child.stdout)) {

@@ -1,4 +1,5 @@
-// The view editor and the query form.
+// The view editor and the query form. The tests depend on their order: the first saves the view
+// that the others use, and the last deletes it.
 
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";

@@ -14,11 +14,15 @@ import couchbase from "couchbase";
 
 const BEER = "copper_heron_brewing-harbor_fog_porter";
 const folder = mkdtempSync(join(tmpdir(), "taproom-"));
+// The developer's own settings must not reach a test's server.
+const env = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !name.startsWith("TAPROOM_")),
+);
 
 async function serve(http, kv) {
   const flags = ["--data", folder, "--http", http, "--kv", kv, "--sample", "beer"];
   const stdio = ["ignore", "pipe", "inherit"];
-  const child = spawn(process.env.TAPROOM_BIN, ["serve", ...flags], { stdio });
+  const child = spawn(process.env.TAPROOM_BIN, ["serve", ...flags], { env, stdio });
   process.on("exit", () => child.kill("SIGKILL"));
   const stop = (signal) => child.kill(signal) && once(child, "exit");
   for await (const line of createInterface(child.stdout)) {
@@ -64,7 +68,6 @@ test("the beer page is the one that REST gives", async () => {
   const comments = await Promise.all(beer.comments.map(read));
   const authors = await Promise.all(comments.map((comment) => read(`user:${comment.user_id}`)));
   const page = comments.map((comment, n) => `${authors[n].name}: ${comment.text}`);
-  console.log([beer.name, ...page].join("\n  "));
 
   const expected = [];
   for (const key of (await rest(`docs/${BEER}`)).comments) {

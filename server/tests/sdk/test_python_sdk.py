@@ -30,7 +30,9 @@ class Server:
     def start(self, *flags):
         command = [os.environ["TAPROOM_BIN"], "serve", "--data", self.folder, *flags]
         command += ["--http", self.addresses["HTTP"], "--kv", self.addresses["KV"]]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        # The developer's own settings must not reach a test's server.
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("TAPROOM_")}
+        self.process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
         for protocol in self.addresses:
             line = next(line for line in self.process.stdout if line.startswith(f"{protocol} on "))
             self.url = line.split()[-1]
