@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use mio::net::TcpStream;
 
-use super::Workload;
+use super::{Clock, Workload};
 
 pub struct Connection {
     stream: TcpStream,
@@ -64,7 +64,11 @@ impl Connection {
     }
 
     /// Reads what has arrived. Once the reply is whole, gives its documents and its latency.
-    pub fn receive(&mut self, workload: &dyn Workload) -> Result<Option<(usize, Duration)>> {
+    pub fn receive(
+        &mut self,
+        workload: &dyn Workload,
+        clock: &mut Clock,
+    ) -> Result<Option<(usize, Duration)>> {
         loop {
             match self.stream.read(&mut self.reply[self.received_bytes..]) {
                 Ok(0) => bail!("the server closed the connection"),
@@ -76,15 +80,19 @@ impl Connection {
                 break;
             }
             self.reply.resize(self.reply.len() * 2, 0);
-            if let Some(answered) = self.check(workload)? {
+            if let Some(answered) = self.check(workload, clock)? {
                 return Ok(Some(answered));
             }
         }
-        self.check(workload)
+        self.check(workload, clock)
     }
 
-    fn check(&mut self, workload: &dyn Workload) -> Result<Option<(usize, Duration)>> {
-        let latency = self.due.context("the server spoke unasked")?.elapsed();
+    fn check(
+        &mut self,
+        workload: &dyn Workload,
+        clock: &mut Clock,
+    ) -> Result<Option<(usize, Duration)>> {
+        let latency = clock.now() - self.due.context("the server spoke unasked")?;
         if !workload.check_reply(&self.numbers, &self.reply[..self.received_bytes])? {
             return Ok(None);
         }

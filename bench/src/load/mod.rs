@@ -5,6 +5,7 @@
 //! fixed rate. `compare` has several pools take turns.
 
 pub mod binary;
+mod clock;
 pub mod compare;
 mod connection;
 pub mod redis;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use mio::{Events, Interest, Poll, Token};
 
+use clock::Clock;
 use connection::Connection;
 pub use tally::Tally;
 
@@ -59,6 +61,7 @@ pub struct Pool {
     poll: Poll,
     events: Events,
     last_progress: Instant,
+    clock: Clock,
     tally: Tally,
 }
 
@@ -90,6 +93,7 @@ impl Pool {
             numbers: Box::new(numbers),
             poll,
             last_progress: Instant::now(),
+            clock: Clock::default(),
             tally: Tally::new(),
         })
     }
@@ -114,9 +118,11 @@ impl Pool {
     /// Sends at a fixed rate, while the `background` pools send flat out.
     ///
     /// Latency counts from when a request was due, not from when a connection came free, so a
-    /// stall is charged to every request that it delays. The loop spins because timers are
-    /// coarser than the latencies, and it drives the background itself because another thread on
-    /// this core would take the core away for milliseconds.
+    /// server's stall is charged to every request that it delays. The generator's own stalls are
+    /// not: its clock stops for them, and the tally says for how long.
+    ///
+    /// The loop spins because timers are coarser than the latencies, and it drives the background
+    /// itself because another thread on this core would take the core away for milliseconds.
     pub fn run_at_rate(
         &mut self,
         per_second: u32,
@@ -125,12 +131,11 @@ impl Pool {
     ) -> Result<Tally> {
         let interval = Duration::from_secs(1) / per_second;
         let started = Instant::now();
-        let mut due = started;
-        while due < started + duration || !self.is_idle() {
-            while due < started + duration
-                && due <= Instant::now()
-                && self.start(due, usize::MAX)?
-            {
+        self.clock = Clock::watchful();
+        let mut due = self.clock.now();
+        let end = due + duration;
+        while due < end || !self.is_idle() {
+            while due < end && due <= self.clock.now() && self.start(due, usize::MAX)? {
                 due += interval;
             }
             for pool in &mut *background {
@@ -140,6 +145,7 @@ impl Pool {
             }
             self.turn(Duration::ZERO, usize::MAX)?;
         }
+        self.tally.generator_stalled = std::mem::take(&mut self.clock).stalled();
         Ok(self.take_tally(started))
     }
 
@@ -178,7 +184,9 @@ impl Pool {
         for event in self.events.iter().filter(|event| event.is_readable()) {
             let Token(index) = event.token();
             let connection = &mut self.connections[index];
-            if let Some((documents, latency)) = connection.receive(&*self.workload)? {
+            if let Some((documents, latency)) =
+                connection.receive(&*self.workload, &mut self.clock)?
+            {
                 self.tally.record(documents, latency);
                 self.idle.push(index);
                 self.last_progress = Instant::now();
@@ -238,6 +246,7 @@ mod tests {
             .unwrap();
 
         assert_eq!(tally.documents, 20);
-        assert!(tally.latency(0.5) >= Duration::from_millis(80));
+        // On a busy machine the generator is held up too.
+        assert!(tally.latency(0.5) + tally.generator_stalled >= Duration::from_millis(80));
     }
 }

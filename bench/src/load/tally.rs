@@ -7,6 +7,8 @@ use hdrhistogram::Histogram;
 pub struct Tally {
     pub documents: u64,
     pub elapsed: Duration,
+    /// The part of `elapsed` for which a fixed-rate generator was itself held up.
+    pub generator_stalled: Duration,
     latencies_ns: Histogram<u64>,
 }
 
@@ -17,6 +19,7 @@ impl Tally {
         Self {
             documents: 0,
             elapsed: Duration::ZERO,
+            generator_stalled: Duration::ZERO,
             latencies_ns,
         }
     }
@@ -30,6 +33,7 @@ impl Tally {
     pub fn add(&mut self, other: &Self) {
         self.documents += other.documents;
         self.elapsed += other.elapsed;
+        self.generator_stalled += other.generator_stalled;
         self.latencies_ns += &other.latencies_ns;
     }
 

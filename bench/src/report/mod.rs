@@ -106,6 +106,12 @@ pub fn count(value: impl Into<f64>) -> String {
     digits
 }
 
+/// A number of things whose plural takes an "s".
+pub fn counted(amount: u64, noun: &str) -> String {
+    let ending = if amount == 1 { "" } else { "s" };
+    format!("{} {noun}{ending}", count(amount as f64))
+}
+
 /// Replaces what stands between `<!-- NAME -->` and `<!-- /NAME -->` in a page.
 pub fn fill_page(page: &Path, name: &str, text: &str) -> Result<()> {
     let old =

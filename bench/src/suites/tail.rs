@@ -5,6 +5,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -17,7 +18,7 @@ use crate::load::rest::Bulk;
 use crate::load::{Pool, Tally, uniform};
 use crate::machine::{join, on_core};
 use crate::options::Options;
-use crate::report::{Table, count, figure, percentiles, verdict};
+use crate::report::{Table, counted, figure, percent, percentiles, verdict};
 use crate::servers::taproom::Taproom;
 
 pub const SUITE: Suite = Suite {
@@ -29,6 +30,9 @@ pub const SUITE: Suite = Suite {
 
 const GETS_PER_SECOND: u32 = 10_000;
 const MOST_P99_RATIO: f64 = 3.0;
+/// The most that a quiet p99 may be, in medians, and how often a round beyond that is repeated.
+const MOST_QUIET_SPREAD: u32 = 5;
+const QUIET_RETRIES: u32 = 5;
 /// Small segments and few keys, so that compaction runs within every round.
 const SEGMENT_BYTES: &str = "1048576";
 const OVERWRITTEN_KEYS: u32 = 5_000;
@@ -51,34 +55,17 @@ struct Outcome {
 }
 
 fn run(options: &Options) -> Result<Table> {
-    let stage = Stage::new(options, &["--segment-bytes", SEGMENT_BYTES])?;
-    let taproom = &stage.taproom;
-    for bucket in ["beers", "loaded", "overwritten"] {
-        taproom.create_bucket(bucket, 64, "")?;
-    }
-    taproom.load(
-        "beers",
-        Beers {
-            count: stage.documents,
-        },
-        0..stage.documents,
-    )?;
-
     let mut table = Table::new(&[
         "Background",
         "Quiet p50 / p99 / p99.9",
         "Busy p50 / p99 / p99.9",
+        "Generator stalled",
         "Done meanwhile",
         "Busy p99 / quiet",
         "Target",
         "Verdict",
     ]);
-    for (position, &row) in SUITE
-        .rows
-        .iter()
-        .enumerate()
-        .filter(|(_, row)| options.wants(row))
-    {
+    for &row in SUITE.rows.iter().filter(|row| options.wants(row)) {
         let (name, [view, bulk, compaction]) = match row {
             "tail-view" => ("Building views", [true, false, false]),
             "tail-bulk" => ("Bulk-loading another bucket", [false, true, false]),
@@ -90,26 +77,28 @@ fn run(options: &Options) -> Result<Table> {
             bulk,
             compaction,
         };
-        let first_key = position as u32 * 1_000_000_000;
-        let rounds = || measure(options, &stage, background, first_key);
+        let stage = set_stage(options, background)?;
+        let rounds = || measure(options, &stage, background);
         let Outcome {
             quiet,
             busy,
             builds,
             written,
             compactions,
-        } = taproom.process.profiled(options, row, rounds)?;
+        } = stage.taproom.process.profiled(options, row, rounds)?;
         let amounts = [
-            (builds.into(), "view builds"),
-            (written, "writes"),
-            (compactions, "compactions"),
+            (builds.into(), "view build"),
+            (written, "write"),
+            (compactions, "compaction"),
         ];
         let done: Vec<_> = (amounts.iter().filter(|(amount, _)| *amount > 0))
-            .map(|(amount, what)| format!("{} {what}", count(*amount as f64)))
+            .map(|&(amount, noun)| counted(amount, noun))
             .collect();
         let ratio = busy.latency(0.99).div_duration_f64(quiet.latency(0.99));
         let verdict = if compaction && compactions == 0 {
             "none: no compaction ran"
+        } else if is_disturbed(&quiet) {
+            "none: the machine is too noisy"
         } else {
             verdict(ratio <= MOST_P99_RATIO)
         };
@@ -117,6 +106,7 @@ fn run(options: &Options) -> Result<Table> {
             &name,
             &percentiles(&quiet),
             &percentiles(&busy),
+            &percent(busy.generator_stalled.div_duration_f64(busy.elapsed)),
             &done.join(", "),
             &figure(ratio),
             &format!("at most {MOST_P99_RATIO}"),
@@ -126,7 +116,32 @@ fn run(options: &Options) -> Result<Table> {
     Ok(table)
 }
 
-fn measure(options: &Options, stage: &Stage, work: Background, first_key: u32) -> Result<Outcome> {
+fn set_stage(options: &Options, work: Background) -> Result<Stage<'_>> {
+    let small_segments = ["--segment-bytes", SEGMENT_BYTES];
+    let stage = Stage::new(
+        options,
+        if work.compaction {
+            &small_segments
+        } else {
+            &[]
+        },
+    )?;
+    for bucket in ["beers", "loaded", "overwritten"] {
+        stage.taproom.create_bucket(bucket, 64, "")?;
+    }
+    if work.view {
+        let count = stage.documents;
+        stage.taproom.load("beers", Beers { count }, 0..count)?;
+    }
+    Ok(stage)
+}
+
+/// A quiet tail this long is the machine's own, and would flatter the ratio.
+fn is_disturbed(quiet: &Tally) -> bool {
+    quiet.latency(0.99) > quiet.latency(0.5) * MOST_QUIET_SPREAD
+}
+
+fn measure(options: &Options, stage: &Stage, work: Background) -> Result<Outcome> {
     let taproom = &stage.taproom;
     let mut gets = stage.binary_pool(binary(Operation::Get, 1))?;
     let mut writers = Vec::new();
@@ -135,7 +150,7 @@ fn measure(options: &Options, stage: &Stage, work: Background, first_key: u32) -
             taproom.http,
             1,
             Bulk::new("loaded", Plain::SMALL),
-            first_key..,
+            0..,
         )?);
     }
     if work.compaction {
@@ -146,6 +161,10 @@ fn measure(options: &Options, stage: &Stage, work: Background, first_key: u32) -
             overwrites,
             uniform(OVERWRITTEN_KEYS),
         )?);
+    }
+    // The server closes a connection that is slow to send its first request.
+    for writer in &mut writers {
+        writer.run_for(Duration::from_millis(1))?;
     }
     let mut timed_round = |writers: &mut [Pool]| {
         on_core(options.client_core, || {
@@ -164,7 +183,13 @@ fn measure(options: &Options, stage: &Stage, work: Background, first_key: u32) -
     };
     for _ in 0..options.rounds {
         taproom.settle()?;
-        outcome.quiet.add(&timed_round(&mut [])?);
+        let mut quiet = timed_round(&mut [])?;
+        for _ in 0..QUIET_RETRIES {
+            if is_disturbed(&quiet) {
+                quiet = timed_round(&mut [])?;
+            }
+        }
+        outcome.quiet.add(&quiet);
 
         let compactions_before = compactions()?;
         let over = AtomicBool::new(false);
