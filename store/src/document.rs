@@ -1,5 +1,7 @@
 //! A document and what is stored beside it.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 /// The longest key.
@@ -48,7 +50,7 @@ pub struct DocumentRef<'a> {
     pub meta: Meta,
     /// Its bytes, exactly as written.
     pub body: &'a [u8],
-    pub(crate) owner: &'a Bytes,
+    pub(crate) owner: &'a Arc<[u8]>,
 }
 
 impl DocumentRef<'_> {
@@ -56,7 +58,7 @@ impl DocumentRef<'_> {
     pub fn to_document(&self) -> Document {
         Document {
             meta: self.meta,
-            body: self.owner.slice_ref(self.body),
+            body: Bytes::from_owner(self.owner.clone()).slice_ref(self.body),
         }
     }
 }

@@ -16,8 +16,8 @@ use crate::error::AtPath;
 use crate::fs::{FileSystem, remove_folder, replace_file};
 use crate::{Error, Options, Result};
 
-/// Changes with the encoding of [`Summary`] or of the memo.
-const SUMMARY_MAGIC: &[u8] = b"TAPSUM01";
+/// Changes with the encoding of [`Summary`], or the encoding or meaning of the memo.
+const SUMMARY_MAGIC: &[u8] = b"TAPSUM02";
 
 #[derive(Serialize, Deserialize)]
 struct Summary {

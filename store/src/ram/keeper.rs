@@ -374,7 +374,7 @@ impl<'a> Keeper<'a> {
         for shard in self.ram.shards.iter() {
             let mut contents = shard.contents.write();
             contents.entries.retain(|entry| {
-                let Some(type_id) = books.census.type_of(entry.meta.seqno) else {
+                let Some(type_id) = books.census.type_of(entry.meta().seqno) else {
                     return false;
                 };
                 entry.type_id = type_id;

@@ -1,11 +1,12 @@
 //! One slice of the RAM tier's hash table, with the locks and disk reads of its keys.
 
+use std::iter::repeat_n;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU64};
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, BufMut};
 use foldhash::HashMap;
 use hashbrown::HashTable;
 use parking_lot::RwLock;
@@ -14,20 +15,26 @@ use tokio::sync::OnceCell;
 use super::census::TypeId;
 use crate::{Document, DocumentRef, Meta, Result};
 
-/// An entry's table slot, queue place and ghost at their usual loads, and its reference count.
-const ENTRY_OVERHEAD_BYTES: usize = 184;
+/// An entry's table slot, queue place and ghost, at their usual loads.
+const ENTRY_OVERHEAD_BYTES: usize = 96;
+const REFERENCE_COUNT_BYTES: usize = 2 * size_of::<usize>();
+/// Sequence number, CAS and revision as `u64`s, flags and expiry as `u32`s, and whether it is JSON.
+const META_BYTES: usize = 33;
+const PAGE_BYTES: usize = 4096;
 const MAX_USES: u8 = 3;
 
 /// What a document of this size counts against the quota.
 pub(super) fn ram_cost(key_and_body_bytes: usize) -> usize {
-    // Allocators round a size up by a sixteenth, on average.
-    key_and_body_bytes + key_and_body_bytes / 16 + ENTRY_OVERHEAD_BYTES
+    let asked = REFERENCE_COUNT_BYTES + META_BYTES + key_and_body_bytes;
+    // The allocator has four sizes in each doubling. Whole pages of the excess are never touched.
+    let granule = (asked.next_power_of_two() / 8).min(PAGE_BYTES);
+    asked.next_multiple_of(granule) + ENTRY_OVERHEAD_BYTES
 }
 
+/// Small, because a table under churn has up to four slots for each entry.
 pub(super) struct Entry {
-    /// The key and then the body, in one allocation of their own.
-    packed: Bytes,
-    pub meta: Meta,
+    /// The metadata, the key and the body, in one allocation of their own.
+    packed: Arc<[u8]>,
     /// Tells this entry's place in the eviction queues from those of earlier ones.
     pub ticket: u32,
     pub type_id: TypeId,
@@ -38,10 +45,18 @@ pub(super) struct Entry {
 
 impl Entry {
     pub fn new(key: &[u8], body: &[u8], meta: Meta, type_id: TypeId) -> Self {
-        let packed = [key, body].concat().into();
+        let mut packed: Arc<[u8]> = repeat_n(0, META_BYTES + key.len() + body.len()).collect();
+        let mut out = Arc::get_mut(&mut packed).expect("it is not yet shared");
+        out.put_u64_ne(meta.seqno);
+        out.put_u64_ne(meta.cas);
+        out.put_u64_ne(meta.revision);
+        out.put_u32_ne(meta.flags);
+        out.put_u32_ne(meta.expiry);
+        out.put_u8(meta.is_json.into());
+        out.put_slice(key);
+        out.put_slice(body);
         Self {
             packed,
-            meta,
             ticket: 0,
             type_id,
             key_bytes: key.len() as u8,
@@ -50,15 +65,28 @@ impl Entry {
     }
 
     #[inline]
+    pub fn meta(&self) -> Meta {
+        let mut fields = &self.packed[..META_BYTES];
+        Meta {
+            seqno: fields.get_u64_ne(),
+            cas: fields.get_u64_ne(),
+            revision: fields.get_u64_ne(),
+            flags: fields.get_u32_ne(),
+            expiry: fields.get_u32_ne(),
+            is_json: fields.get_u8() != 0,
+        }
+    }
+
+    #[inline]
     pub fn key(&self) -> &[u8] {
-        &self.packed[..self.key_bytes.into()]
+        &self.packed[META_BYTES..][..self.key_bytes.into()]
     }
 
     #[inline]
     pub fn document(&self) -> DocumentRef<'_> {
         DocumentRef {
-            meta: self.meta,
-            body: &self.packed[self.key_bytes.into()..],
+            meta: self.meta(),
+            body: &self.packed[META_BYTES + usize::from(self.key_bytes)..],
             owner: &self.packed,
         }
     }
@@ -69,7 +97,7 @@ impl Entry {
     }
 
     pub fn cost(&self) -> usize {
-        ram_cost(self.packed.len())
+        ram_cost(self.packed.len() - META_BYTES)
     }
 
     #[inline]

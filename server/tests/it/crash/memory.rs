@@ -147,3 +147,19 @@ fn one_bucket_never_ejects_the_documents_of_another() {
 
     assert_eq!(disk_reads_for(&server, &comments), 0);
 }
+
+#[test]
+fn a_document_counts_for_what_the_allocator_gives_it_and_not_much_more() {
+    const DOCUMENTS: usize = 100;
+    // Each is just past one of the allocator's sizes, where rounding up costs most.
+    for bytes in [130, 520, 1030, 4100, 16_400] {
+        let server = Server::with_bucket("b");
+        for n in 0..DOCUMENTS {
+            let reply = server.request("PUT", &format!("/b/docs/{n}"), &[], vec![b'x'; bytes]);
+            reply.expect(200);
+        }
+        let each = stat(&server, "ram_used_bytes") as usize / DOCUMENTS;
+        let given = mimalloc::good_size(bytes);
+        assert!((given..given + 256).contains(&each), "{bytes}: {each}");
+    }
+}
