@@ -166,3 +166,23 @@ impl Drop for Share {
         self.link.holdings().0[self.lane].fetch_sub(self.permits.num_permits(), Relaxed);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_waits_for_what_its_own_connection_holds_and_the_connection_does_not() {
+        const MIB: usize = 1 << 20;
+        let address = ([127, 0, 0, 1], 0).into();
+        let budget = Arc::new(Budget::new(16 * MIB));
+        let link = Link::new(address, address, budget.clone());
+        let reserve = |asker| budget.try_reserve(&link, asker, 8 * MIB);
+
+        let first = reserve(Asker::Job).unwrap();
+        assert!(reserve(Asker::Job).is_none());
+        assert!(reserve(Asker::Connection).is_some());
+        drop(first);
+        assert!(reserve(Asker::Job).is_some());
+    }
+}

@@ -183,3 +183,16 @@ fn unread_multigets_of_the_largest_documents_neither_exhaust_memory_nor_starve_o
         "{peak_mib} MiB is a document for each client"
     );
 }
+
+#[test]
+fn a_bulk_that_has_written_says_so_even_when_the_budget_has_no_room_for_its_reply() {
+    let server = start(&["--max-in-flight-mb", "4", "--deadline-ms", "500"]);
+    let lines = format!("{}{}", "x\n".repeat(2000), r#"{"id":"k","doc":1}"#);
+    let _holder = begin_upload(&server, 1 << 20);
+
+    let reply = server.request("POST", "/b/_bulk", &[], lines).expect(200);
+
+    assert!(reply.text().len() > 100_000, "the reply needs no budget");
+    assert_eq!(reply.json()["written"], 1);
+    assert_eq!(server.get("/b/docs/k").text(), "1");
+}
