@@ -18,7 +18,7 @@ impl Clock for SystemClock {
     }
 }
 
-/// The clock in the unit that expiry times are stored in.
-pub(crate) fn unix_seconds(clock: &dyn Clock) -> u32 {
-    u32::try_from(clock.now().as_secs()).unwrap_or(u32::MAX)
+/// A time in the unit that expiry times are stored in.
+pub(crate) fn unix_seconds(time: Duration) -> u32 {
+    u32::try_from(time.as_secs()).unwrap_or(u32::MAX)
 }

@@ -13,7 +13,7 @@ pub mod fs;
 pub mod json;
 mod mutation;
 mod options;
-mod pace;
+pub mod pace;
 mod ram;
 mod settings;
 mod store;
@@ -28,6 +28,5 @@ pub use document::{Document, DocumentRef, LOCKED_CAS, MAX_DOCUMENT_BYTES, MAX_KE
 pub use error::{Error, Result};
 pub use mutation::{Action, Durability, Expiry, Put, PutMode, Write, Written};
 pub use options::Options;
-pub use pace::{Pacer, lower_thread_priority};
 pub use settings::{Settings, StoredDesign};
 pub use store::Store;

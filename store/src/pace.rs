@@ -1,60 +1,92 @@
-//! Keeps long background work from delaying requests.
+//! Keeps long work from delaying the requests that share its core.
 //!
-//! The scheduler lets a running thread finish its time slice, a few milliseconds, before a thread
-//! that has just woken gets the core, and a lower priority does not change that. So long work
-//! offers its core at much shorter intervals.
+//! The scheduler may let a running thread finish its time slice, a few milliseconds, before a
+//! thread that has just woken gets the core, and a lower priority does not change that. So long
+//! work offers its core at much shorter intervals. A request waits for the longest gap between
+//! two offers, so every loop of such work takes a [`step`] or a [`small_step`].
+//!
+//! Never take one under a lock that a read of a resident document needs.
 
 use std::cell::Cell;
+use std::cmp::Ordering;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 /// How long work runs between offers.
-const TURN: Duration = Duration::from_micros(100);
-/// A thread that keeps the core this long is not answering a request, but is as greedy as we are.
+const TURN: Duration = Duration::from_micros(60);
+/// Work that a request is waiting for is usually over before this.
+const FIRST_TURN: Duration = Duration::from_micros(100);
+/// A thread that keeps the core this long is not answering a request, and makes no offers.
 const GREEDY: Duration = Duration::from_millis(1);
-
-/// One such thread is often only a sync or a sort. This many in a row mean a saturated core.
+/// One such thread is often only a sync. This many in a row mean a saturated core.
 const SATURATED_STREAK: u32 = 4;
+/// How many small steps go by between readings of the clock.
+const SMALL_STEPS: u32 = 16;
+
+/// Counts every thread's offers, to tell one greedy thread from many that take turns.
+static OFFERS: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
+    static NEXT_OFFER: Cell<Option<Instant>> = const { Cell::new(None) };
+    static STEPS: Cell<u32> = const { Cell::new(0) };
     /// How many of this thread's latest offers went to a greedy thread.
     static GREEDY_STREAK: Cell<u32> = const { Cell::new(0) };
 }
 
-/// The pace of one piece of work on one thread.
-pub struct Pacer {
-    next_offer: Cell<Instant>,
+/// Begins work that a request is waiting for, so that it makes no offer if it is short.
+pub fn begin() {
+    NEXT_OFFER.set(Some(Instant::now() + FIRST_TURN));
 }
 
-impl Pacer {
-    /// Begins a piece of work.
-    pub fn start() -> Self {
-        // Work that a request is waiting for is usually over before this.
-        Self {
-            next_offer: Cell::new(Instant::now() + 3 * TURN),
-        }
+/// Offers the core if it is time to. For loops whose rounds take microseconds.
+pub fn step() {
+    let now = Instant::now();
+    if NEXT_OFFER.get().is_none_or(|due| now >= due) {
+        offer(now);
     }
+}
 
-    /// Call this every few microseconds.
-    pub fn step(&self) {
-        let now = Instant::now();
-        if now >= self.next_offer.get() {
-            std::thread::yield_now();
-            let away = now.elapsed();
-            let streak = if away > GREEDY {
-                GREEDY_STREAK.get().saturating_add(1)
-            } else {
-                0
-            };
-            GREEDY_STREAK.set(streak);
-            // Yielding at every turn on a saturated core would starve the work.
-            let turn = if streak >= SATURATED_STREAK {
-                away * 2
-            } else {
-                TURN
-            };
-            self.next_offer.set(now + away + turn);
-        }
+/// Like [`step`], for loops whose rounds take too little time to read the clock in each.
+#[inline]
+pub fn small_step() {
+    STEPS.set(STEPS.get().wrapping_add(1));
+    if STEPS.get().is_multiple_of(SMALL_STEPS) {
+        step();
     }
+}
+
+fn offer(now: Instant) {
+    let offers_before = OFFERS.fetch_add(1, Relaxed);
+    std::thread::yield_now();
+    let away = now.elapsed();
+    let turns = OFFERS.load(Relaxed).wrapping_sub(offers_before);
+    let streak = if away > GREEDY * turns {
+        GREEDY_STREAK.get().saturating_add(1)
+    } else {
+        0
+    };
+    GREEDY_STREAK.set(streak);
+    // Yielding at every turn on a saturated core would starve the work.
+    let turn = if streak >= SATURATED_STREAK {
+        away * 2
+    } else {
+        TURN
+    };
+    NEXT_OFFER.set(Some(now + away + turn));
+}
+
+/// An unstable sort that takes steps.
+pub fn sort_by<T>(items: &mut [T], mut order: impl FnMut(&T, &T) -> Ordering) {
+    // A comparison is smaller still than a small step.
+    let mut comparisons = 0_u8;
+    items.sort_unstable_by(|one, other| {
+        comparisons = comparisons.wrapping_add(1);
+        if comparisons == 0 {
+            step();
+        }
+        order(one, other)
+    });
 }
 
 /// Has the scheduler prefer threads that serve requests to the calling one.
@@ -62,4 +94,20 @@ pub fn lower_thread_priority() {
     // Only Linux keeps a priority for each thread. A refusal costs latency, nothing more.
     #[cfg(target_os = "linux")]
     rustix::process::nice(10).ok();
+}
+
+/// Runs `work` at a lower priority, on a thread of its own because no thread may raise its
+/// priority again. If none can be started, `work` runs on this one.
+pub fn at_lower_priority(thread_name: &str, work: impl FnOnce() + Send) {
+    let mut work = Some(work);
+    let mut run = || work.take().map(|work| work());
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().name(thread_name.to_owned());
+        let lowered = || {
+            lower_thread_priority();
+            run()
+        };
+        thread.spawn_scoped(scope, lowered).ok();
+    });
+    run();
 }

@@ -23,6 +23,8 @@ use crate::node::{Hosted, Node};
 
 /// The largest body that is parsed into a tree, which takes many times its size.
 const MAX_PARSED_BYTES: usize = 1 << 20;
+/// How much of a body is received before other connections get a turn.
+const TURN_BYTES: usize = 32 << 10;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 pub struct Request {
@@ -142,7 +144,7 @@ impl Request {
         // A body of unknown length is taken to be small until it shows otherwise.
         let mut reserved_bytes = declared.unwrap_or(FREE_BYTES);
         let mut lease = self.session.reserve(memory(reserved_bytes)).await?;
-        let mut body = Vec::new();
+        let (mut body, mut served_others_at) = (Vec::new(), 0);
         while let Some(part) = self.next_part().await? {
             if Some(part.len()) == declared {
                 self.session.note_body_read();
@@ -160,6 +162,10 @@ impl Request {
                 body.reserve_exact(declared.unwrap_or_default());
             }
             body.extend_from_slice(&part);
+            if body.len() >= served_others_at + TURN_BYTES {
+                served_others_at = body.len();
+                serve_others().await;
+            }
         }
         self.session.note_body_read();
         Ok(lease.attach(body.into()))
@@ -193,6 +199,12 @@ impl Request {
         }
         Ok(())
     }
+}
+
+/// Returns once the runtime has looked for other connections that are ready.
+async fn serve_others() {
+    // In a task of its own, because hyper wakes this one at once for the body's next part.
+    tokio::spawn(tokio::task::yield_now()).await.ok();
 }
 
 /// Percent-decodes a part of a path.

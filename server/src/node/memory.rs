@@ -1,45 +1,27 @@
 //! Keeps the process's memory close to what its buckets use.
 //!
-//! Huge pages make random reads quicker, since fewer addresses need translating. They also keep
-//! tens of megabytes of free memory resident. So they are used only when the quotas dwarf that.
+//! The allocator is built without huge pages. They keep tens of megabytes of free memory
+//! resident, and each fault on one stalls its core, and so the requests there, while 2 MiB are
+//! cleared.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::Node;
+use taproom_store::pace;
 
-/// The sum of RAM quotas from which huge pages are used.
-const HUGE_PAGES_FROM_BYTES: u64 = 256 << 20;
-const TRIM_INTERVAL: Duration = Duration::from_secs(2);
-const PURGE_DELAY_MS: std::ffi::c_long = 50;
+const TRIM_INTERVAL: Duration = Duration::from_millis(250);
 
-/// Sets the allocator up, before any bucket is opened.
-pub fn prepare() {
-    // By default it keeps what was freed in the last seconds, which under load is a great deal.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
-    choose_pages(0);
-}
-
-/// Chooses the size of the pages that the process gets from now on.
-pub(super) fn choose_pages(quota_bytes: u64) {
-    let is_small = quota_bytes < HUGE_PAGES_FROM_BYTES;
-    // Only speed and size depend on it, so a kernel that refuses does no harm.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::thread::disable_transparent_huge_pages(is_small);
-    #[cfg(not(target_os = "linux"))]
-    let _ = is_small;
-}
-
-/// Gives freed memory back to the system, and follows edits of quotas, until the server stops.
+/// Starts the thread that gives freed memory back to the system, for the life of the process.
 ///
-/// The allocator would do the first by itself, but only while it is being called.
-pub async fn trim(node: Arc<Node>) {
-    let rest = || {
-        node.stopping
-            .run_until_cancelled(tokio::time::sleep(TRIM_INTERVAL))
-    };
-    while rest().await.is_some() {
-        choose_pages(node.quota_bytes());
-        let _ = tokio::task::spawn_blocking(|| mimalloc::collect(true)).await;
-    }
+/// The allocator would do that by itself, but seconds later, only while it is being called, and
+/// on whichever thread called it.
+pub fn start_trimming() -> std::io::Result<()> {
+    let thread = std::thread::Builder::new().name("trimmer".into());
+    thread.spawn(|| {
+        pace::lower_thread_priority();
+        loop {
+            std::thread::sleep(TRIM_INTERVAL);
+            mimalloc::collect(true);
+        }
+    })?;
+    Ok(())
 }

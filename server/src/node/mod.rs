@@ -168,16 +168,7 @@ impl Node {
         let mut hosted = BTreeMap::clone(&self.hosted.load());
         hosted.insert(bucket.name().to_owned(), bucket.clone());
         self.hosted.store(Arc::new(hosted));
-        memory::choose_pages(self.quota_bytes());
         Ok(bucket)
-    }
-
-    fn quota_bytes(&self) -> u64 {
-        let quotas = self
-            .buckets()
-            .into_iter()
-            .map(|bucket| bucket.store.settings().ram_quota_bytes);
-        quotas.fold(0, u64::saturating_add)
     }
 
     async fn change<T: Send + 'static>(

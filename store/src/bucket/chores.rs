@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::Bucket;
 use super::group::Group;
-use crate::{Content, Error, Pacer, Result, lower_thread_priority};
+use crate::{Content, Error, Result, pace};
 
 const TICK: Duration = Duration::from_secs(1);
 /// The key index catches up once writes have paused for this long, or have waited this long.
@@ -135,7 +135,7 @@ impl Attempts {
 }
 
 pub(super) fn run_checkpointer(bucket: &Bucket) {
-    lower_thread_priority();
+    pace::lower_thread_priority();
     let mut attempts = Attempts::at("a checkpoint of the key index");
     let mut seqno = bucket.seqno();
     let (mut written_at, mut checkpointed_at) = (Instant::now(), Instant::now());
@@ -154,7 +154,7 @@ pub(super) fn run_checkpointer(bucket: &Bucket) {
 }
 
 pub(super) fn run_janitor(bucket: &Bucket) {
-    lower_thread_priority();
+    pace::lower_thread_priority();
     let signals = &bucket.signals;
     let [mut warm_up, mut expiry, mut compaction] =
         ["warm-up", "the expiry sweep", "compaction"].map(Attempts::at);
@@ -248,9 +248,7 @@ impl Bucket {
         }
         let mut feed = self.disk.changes(0).feed;
         feed.keep_only(&wanted);
-        let pacer = Pacer::start();
         for change in feed {
-            pacer.step();
             let change = change?;
             self.check_open()?;
             if let Content::Document(document) = change.content

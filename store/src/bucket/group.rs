@@ -16,16 +16,17 @@ use parking_lot::MutexGuard;
 
 use super::Bucket;
 use super::read::check_key;
+use crate::clock::unix_seconds;
 use crate::disk::{Ledger, Update, Version};
 use crate::ram::{Lock, Stored};
 use crate::traffic::Access;
 use crate::{
-    Action, Document, Durability, Error, Expiry, MAX_DOCUMENT_BYTES, Meta, Pacer, Put, PutMode,
-    Result, Settings, Written, json,
+    Action, Document, Durability, Error, Expiry, MAX_DOCUMENT_BYTES, Meta, Put, PutMode, Result,
+    Settings, Written, json, pace,
 };
 
 /// Enough to make a system call cheap, and little enough that a commit holds its core briefly.
-const MAX_STAGED_BYTES: usize = 128 << 10;
+const MAX_STAGED_BYTES: usize = 64 << 10;
 /// One staged write for each this much of the pending updates' limit, so that a commit cannot
 /// carry them far past it.
 const LIMIT_BYTES_PER_STAGED_WRITE: usize = 4096;
@@ -91,11 +92,11 @@ pub(super) struct Group<'a> {
     committed_results: usize,
     /// Why nothing more can be written in this group.
     refusal: Option<Error>,
-    pacer: Pacer,
 }
 
 impl<'a> Group<'a> {
     pub fn begin(bucket: &'a Bucket) -> Self {
+        pace::begin();
         Self {
             bucket,
             _writing: bucket.writing.lock(),
@@ -107,7 +108,6 @@ impl<'a> Group<'a> {
             results: Vec::new(),
             committed_results: 0,
             refusal: None,
-            pacer: Pacer::start(),
         }
     }
 
@@ -156,8 +156,8 @@ impl<'a> Group<'a> {
 
     fn conclude(&mut self, result: Result<Written>) {
         self.results.push(result);
-        if self.results.len().is_multiple_of(16) {
-            self.pacer.step();
+        if self.results.len().is_multiple_of(4) {
+            pace::step();
         }
         let max_staged = self.bucket.ram.limit_bytes() / LIMIT_BYTES_PER_STAGED_WRITE;
         if self.staged_bytes >= MAX_STAGED_BYTES || self.staged.len() >= max_staged {
@@ -191,7 +191,7 @@ impl<'a> Group<'a> {
     }
 
     fn now_s(&self) -> u32 {
-        u32::try_from(self.now.as_secs()).unwrap_or(u32::MAX)
+        unix_seconds(self.now)
     }
 
     fn latest_staged(&self, key: &[u8], hash: u64) -> Option<&Staged> {
@@ -467,6 +467,7 @@ impl<'a> Group<'a> {
                     hash: staged.hash,
                     type_value,
                 });
+                pace::small_step();
             }
         })?;
         followers.wake();

@@ -186,7 +186,7 @@ impl Bucket {
     }
 
     fn now_s(&self) -> u32 {
-        unix_seconds(&*self.options.clock)
+        unix_seconds(self.options.clock.now())
     }
 
     /// Its name.

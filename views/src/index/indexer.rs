@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Select, Sender, TryRecvError};
 use parking_lot::Mutex;
 use taproom_store::Follower;
+use taproom_store::pace::at_lower_priority;
 
 use super::round::{self, Slot};
 use super::saver::{self, Saved};
@@ -229,12 +230,13 @@ impl Worker {
     }
 
     fn round(&mut self) {
-        let pace = Pace::new(self.cancel.clone());
+        let (context, pace) = (&*self.context, Pace::new(self.cancel.clone()));
         let slots = self.slots.iter_mut();
-        let (built, unbuilt) = slots.partition(|slot| slot.position().is_some());
+        let (built, unbuilt): (_, Vec<_>) = slots.partition(|slot| slot.position().is_some());
+        round::update(context, built, &pace);
         // Apart, so that a new view does not make the others read the whole bucket.
-        for group in [built, unbuilt] {
-            round::update(&self.context, group, &pace);
+        if !unbuilt.is_empty() {
+            at_lower_priority("index-builder", || round::update(context, unbuilt, &pace));
         }
         self.slots.retain(|slot| !slot.index.is_halted());
     }

@@ -20,7 +20,7 @@ use crate::{Result, collation};
 const REASON_BYTES_MAX: usize = 500;
 
 /// How many documents are recorded between steps of the pace.
-const PACE_DOCUMENTS: usize = 16;
+const PACE_DOCUMENTS: usize = 4;
 
 /// The edits that bring one index to a later position.
 pub struct Update<'a> {

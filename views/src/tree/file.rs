@@ -15,7 +15,7 @@ use super::{Child, Node, NodeId, Tree, TreeError};
 use crate::cache::Cache;
 
 /// How much an [`Appender`] gathers before it writes.
-const WRITE_BYTES: usize = 128 << 10;
+const WRITE_BYTES: usize = 64 << 10;
 
 /// Indexes leave this much of the disk free, or a twentieth of a small one. It is half of what the
 /// store keeps for deletions and compaction, so views can still follow those.

@@ -26,9 +26,6 @@ const REMOVE: u32 = u32::MAX;
 const RUNS_MAX: usize = 64;
 const RUN_BUFFER_BYTES: usize = 32 << 10;
 
-/// The most edits that are sorted without a pause.
-const SORT_STEP: usize = 1024;
-
 /// A change to one key.
 pub struct Edit<'a> {
     pub key: &'a [u8],
@@ -153,14 +150,8 @@ fn sort(slots: &mut [Slot], records: &[u8], pace: &Pace) -> Result<(), TreeError
         let in_full = || order(&records[a.offset..], &records[b.offset..]);
         a.prefix.cmp(&b.prefix).then_with(in_full)
     };
-    pace.step()?;
-    if slots.len() <= SORT_STEP {
-        slots.sort_unstable_by(order);
-        return Ok(());
-    }
-    let (low, _, high) = slots.select_nth_unstable_by(slots.len() / 2, order);
-    sort(low, records, pace)?;
-    sort(high, records, pace)
+    taproom_store::pace::sort_by(slots, order);
+    pace.step()
 }
 
 impl Spill {
@@ -173,6 +164,7 @@ impl Spill {
                 check_space(&self.file)?;
             }
             out.write_all(record)?;
+            taproom_store::pace::small_step();
             edits.advance()?;
         }
         self.runs.push(start..out.stream_position()?);

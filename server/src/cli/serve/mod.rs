@@ -8,6 +8,7 @@ mod banner;
 
 use std::io::Write;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -15,6 +16,7 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use taproom_store::Store;
 use taproom_views::ScriptHost;
 use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub use args::Args;
@@ -35,17 +37,31 @@ const RESERVED_FILES: u64 = 512;
 
 /// Runs the server until SIGTERM or SIGINT.
 pub fn run(args: &Args) -> Result<()> {
-    memory::prepare();
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .thread_name("taproom-net")
-        .max_blocking_threads(MAX_BLOCKING_THREADS)
-        .thread_keep_alive(BLOCKING_THREAD_IDLE)
-        .enable_all()
-        .build()
-        .context("cannot start the runtime")?;
+    memory::start_trimming().context("cannot start a thread")?;
+    let runtime = start_runtime().context("cannot start the runtime")?;
     let outcome = runtime.block_on(serve(args));
     runtime.shutdown_background();
     outcome
+}
+
+fn start_runtime() -> std::io::Result<Runtime> {
+    // Names tell the two kinds of thread apart in a profile. Workers are the ones started first.
+    static HAS_WORKERS: AtomicBool = AtomicBool::new(false);
+    let kind = || {
+        if HAS_WORKERS.load(Relaxed) {
+            "job"
+        } else {
+            "net"
+        }
+    };
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_name_fn(move || format!("taproom-{}", kind()))
+        .max_blocking_threads(MAX_BLOCKING_THREADS)
+        .thread_keep_alive(BLOCKING_THREAD_IDLE)
+        .enable_all()
+        .build();
+    HAS_WORKERS.store(true, Relaxed);
+    runtime
 }
 
 async fn serve(args: &Args) -> Result<()> {
@@ -129,7 +145,6 @@ async fn start(
         None => sample::resume(node).await,
     }
     insight::start(node);
-    tokio::spawn(memory::trim(node.clone()));
 
     let http_addresses = http
         .iter()

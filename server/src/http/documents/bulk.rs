@@ -3,10 +3,10 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::Serialize;
-use taproom_store::{Action, Durability, Error, Expiry, Pacer, Put, Write, Written, json};
+use taproom_store::{Action, Durability, Error, Expiry, Put, Write, Written, json, pace};
 
 use super::keys::key_text;
-use super::{durability, export, scanning};
+use super::{durability, export};
 use crate::http::request::without_byte_order_mark;
 use crate::http::{ApiError, Reply, Request};
 use crate::insight::Stage;
@@ -16,6 +16,9 @@ const MAX_BODY_BYTES: usize = 64 << 20;
 const MAX_LINES: usize = 100_000;
 /// About what a line takes beside its text, as a queued write and as its result.
 const BYTES_PER_LINE: usize = 256;
+const BRIEF_SCAN_BYTES: usize = 16 << 10;
+/// Counting a result takes about as long as scanning this much text.
+const SCANNED_BYTES_PER_RESULT: usize = 8;
 
 #[derive(Default, Serialize)]
 struct Summary {
@@ -35,14 +38,7 @@ pub(super) async fn write(mut request: Request) -> Result<Reply, ApiError> {
     request.bucket()?;
     let durability = durability(request.query().allow_only(&["durability"])?)?;
     let body = without_byte_order_mark(request.read_body(MAX_BODY_BYTES, memory).await?);
-    let lines = scanning(body.len(), || lines(&body).take(MAX_LINES + 1).count());
-    if lines > MAX_LINES {
-        let reason = format!("the body has over {MAX_LINES} lines; send it in several requests");
-        return Err(ApiError::too_large(reason));
-    }
-
-    let mut summary = Summary::default();
-    let (places, writes) = scanning(body.len(), || read(&body, durability, &mut summary));
+    let (places, writes, mut summary) = scan(body.len(), move || read(&body, durability)).await??;
     let results = request.bucket()?.store.write_batch(writes).await;
     request.mark(Stage::Disk);
 
@@ -60,13 +56,28 @@ pub(super) async fn write(mut request: Request) -> Result<Reply, ApiError> {
     if let Some(Err(error)) = results.first().filter(|_| results.iter().all(is_refusal)) {
         return Err(error.clone().into());
     }
-    Ok(scanning(lines * BYTES_PER_LINE, || {
+    let lines = results.len() + summary.errors.len();
+    scan(lines * SCANNED_BYTES_PER_RESULT, move || {
         for (place, result) in places.into_iter().zip(results) {
             summary.count(place, result);
         }
         summary.errors.sort_by_key(|error| error.line);
         Reply::json(&summary)
-    }))
+    })
+    .await
+}
+
+/// Runs `work`, which takes time in proportion to `bytes`, on the blocking pool unless it is brief.
+///
+/// Not [`super::scanning`], which at each request would move every connection to another thread.
+async fn scan<T: Send + 'static>(
+    bytes: usize,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, ApiError> {
+    if bytes <= BRIEF_SCAN_BYTES {
+        return Ok(work());
+    }
+    Ok(tokio::task::spawn_blocking(work).await?)
 }
 
 /// What a body takes while it is written, if its lines are short.
@@ -90,11 +101,22 @@ struct Place {
     is_delete: bool,
 }
 
-fn read(body: &Bytes, durability: Durability, summary: &mut Summary) -> (Vec<Place>, Vec<Write>) {
-    let (mut places, mut writes, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
-    let pacer = Pacer::start();
+/// The writes, where each came from, and the lines that were refused.
+fn read(
+    body: &Bytes,
+    durability: Durability,
+) -> Result<(Vec<Place>, Vec<Write>, Summary), ApiError> {
+    pace::begin();
+    let counted = lines(body).inspect(|_| pace::small_step());
+    let count = counted.take(MAX_LINES + 1).count();
+    if count > MAX_LINES {
+        let reason = format!("the body has over {MAX_LINES} lines; send it in several requests");
+        return Err(ApiError::too_large(reason));
+    }
+    let (mut places, mut writes) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    let (mut summary, mut scratch) = (Summary::default(), Vec::new());
     for (line, text) in lines(body) {
-        pacer.step();
+        pace::small_step();
         match Line::read(text, &mut scratch).and_then(|fields| fields.into_write(body)) {
             Ok(Some(write)) => {
                 places.push(Place {
@@ -110,7 +132,7 @@ fn read(body: &Bytes, durability: Durability, summary: &mut Summary) -> (Vec<Pla
             Err(reason) => summary.refuse(line, ApiError::bad_request(reason)),
         }
     }
-    (places, writes)
+    Ok((places, writes, summary))
 }
 
 impl Summary {
@@ -183,11 +205,9 @@ impl<'a> Line<'a> {
             .map(|doc| json::span(text, doc))
             .map_or(text, |doc| {
                 scratch.clear();
-                scratch.extend(
-                    [&text[..doc.start], b"0", &text[doc.end..]]
-                        .into_iter()
-                        .flatten(),
-                );
+                for part in [&text[..doc.start], b"0", &text[doc.end..]] {
+                    scratch.extend_from_slice(part);
+                }
                 scratch
             });
         if let Err(invalid) = json::validate(around_doc) {

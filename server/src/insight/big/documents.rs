@@ -191,7 +191,7 @@ impl Surveyor for DocumentSurveyor {
         std::thread::Builder::new()
             .name("big-documents".into())
             .spawn(move || {
-                taproom_store::lower_thread_priority();
+                taproom_store::pace::lower_thread_priority();
                 let progress = progress.unwrap_or_else(|| Progress::load(&bucket));
                 done.send(progress.advanced(&bucket, thresholds)).ok();
             })?;

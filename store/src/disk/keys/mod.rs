@@ -24,7 +24,7 @@ use tree::Tree;
 use super::{Ledger, Update, Version};
 use crate::error::AtPath;
 use crate::fs::remove_folder;
-use crate::{Error, Result};
+use crate::{Error, Result, pace};
 
 /// How many entries are written or read between pauses.
 const STEP_KEYS: usize = 1000;
@@ -176,6 +176,7 @@ impl KeyIndex {
             }
         }
         drop(pending);
+        pace::step();
         self.ledger.charge(added_bytes);
     }
 
@@ -219,14 +220,20 @@ impl KeyIndex {
             self.checkpoint_seqno.store(frozen.seqno, SeqCst);
             self.pending.lock().frozen = None;
             self.ledger.refund(frozen.ram_bytes);
+            // Freeing every key in one go would take milliseconds.
+            let keys = Arc::into_inner(frozen)
+                .into_iter()
+                .flat_map(|it| it.updates);
+            keys.for_each(|_| pace::small_step());
         }
         Ok(())
     }
 
     /// False if it was stopped first.
     fn write_out(&self, tree: &Tree, frozen: &Generation, stop: &dyn Fn() -> bool) -> Result<bool> {
-        let mut sorted: Vec<_> = frozen.updates.iter().collect();
-        sorted.sort_unstable_by_key(|&(key, _)| key);
+        let mut sorted = Vec::with_capacity(frozen.updates.len());
+        sorted.extend(frozen.updates.iter().inspect(|_| pace::small_step()));
+        pace::sort_by(&mut sorted, |(one, _), (other, _)| one.cmp(other));
         for step in sorted.chunks(STEP_KEYS) {
             if stop() {
                 return Ok(false);

@@ -82,7 +82,10 @@ impl Pending {
     /// The generation to write out next: the active one, unless an earlier attempt failed.
     pub fn freeze(&mut self) -> Option<Arc<Generation>> {
         if self.frozen.is_none() && self.active.records > 0 {
-            self.frozen = Some(Arc::new(std::mem::take(&mut self.active)));
+            let frozen = std::mem::take(&mut self.active);
+            // Growing the next one to the same size would stall the writer at each doubling.
+            self.active.updates.reserve(frozen.updates.len());
+            self.frozen = Some(Arc::new(frozen));
         }
         self.written = 0;
         self.frozen.clone()

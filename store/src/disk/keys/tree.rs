@@ -12,7 +12,7 @@ use bytes::Bytes;
 
 use super::{Presence, STEP_KEYS};
 use crate::error::AtPath;
-use crate::{Error, Pacer, Result};
+use crate::{Error, Result, pace};
 
 /// sled charges a page at its size on disk, which for these entries is a twentieth of its RAM.
 const CACHE_BYTES: u64 = 256 << 10;
@@ -39,6 +39,7 @@ fn expiry_key(expiry: u32, key: &[u8]) -> Vec<u8> {
 fn drain_garbage() {
     for _ in 0..64 {
         crossbeam_epoch::pin().flush();
+        pace::step();
     }
 }
 
@@ -117,9 +118,8 @@ impl Tree {
 
     pub fn apply<'a>(&self, updates: impl Iterator<Item = (&'a [u8], Presence)>) -> Result<()> {
         let has_expiries = !self.expiries.is_empty();
-        let pacer = Pacer::start();
         for (key, presence) in updates {
-            pacer.step();
+            pace::step();
             // In this order, a crash at any point leaves no expiry entry that replay would miss.
             if has_expiries
                 && let Some(old) = self.check(self.db.get(key))?

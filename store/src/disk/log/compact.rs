@@ -10,7 +10,7 @@ use roaring::RoaringTreemap;
 
 use super::segment::{Draft, HEADER_BYTES, Header};
 use super::{Log, Slot};
-use crate::{Pacer, Result};
+use crate::{Result, pace};
 
 /// A busy log waits for this many segments' worth of garbage: by then old segments are
 /// nearly all dead, and cost almost nothing to rewrite.
@@ -139,7 +139,6 @@ impl Log {
             ..Header::default()
         };
         let mut draft = Draft::new(&*self.files, &self.folder, first.first_seqno)?;
-        let pacer = Pacer::start();
         for input in inputs {
             header.last_seqno = input.segment.header().last_seqno;
             header.purge_seqno = header.purge_seqno.max(input.segment.header().purge_seqno);
@@ -147,7 +146,7 @@ impl Log {
                 continue;
             }
             for record in input.segment.scan_from(0) {
-                pacer.step();
+                pace::small_step();
                 let record = record?;
                 if record.head.is_tombstone && record.seqno() <= keep_after {
                     header.purge_seqno = header.purge_seqno.max(record.seqno());

@@ -11,7 +11,7 @@ use super::Log;
 use super::record::Record;
 use super::segment::{Scan, Segment};
 use crate::disk::{Feed, Snapshot};
-use crate::{Change, Content, Result};
+use crate::{Change, Content, Result, pace};
 
 /// Up to this many documents, picking them out is cheaper than copying the live set.
 const PICKED_DOCUMENTS: u64 = 4096;
@@ -97,6 +97,7 @@ impl Iterator for LogFeed {
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
+            pace::small_step();
             match self.scan.as_mut().and_then(Scan::next) {
                 None => self.scan = Some(self.next_scan()?),
                 Some(Ok(record)) if self.wants(&record) => {

@@ -32,7 +32,7 @@ use segment::{Draft, Header, Segment};
 use super::{Update, Version};
 use crate::error::AtPath;
 use crate::fs::FileSystem;
-use crate::{Error, Result};
+use crate::{Error, Result, pace};
 
 /// An append buffer that has grown past this is not kept.
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
@@ -180,6 +180,7 @@ impl Log {
         for update in updates {
             record::encode(update, &mut buffer);
         }
+        pace::step();
         let written = segment
             .file
             .write_at(&buffer, segment.size())
@@ -198,6 +199,7 @@ impl Log {
             return Err(error);
         }
 
+        pace::step();
         let mut layout = segment.layout.write();
         for update in updates {
             layout.push(
@@ -210,6 +212,7 @@ impl Log {
         for update in updates {
             self.locator
                 .update(update.key, update.replaces, update.version());
+            pace::small_step();
         }
         publish();
 

@@ -24,13 +24,13 @@ use super::record::{Head, Record, Unreadable};
 use crate::disk::{with_checksum, without_checksum};
 use crate::error::AtPath;
 use crate::fs::{File, FileSystem};
-use crate::{Document, Error, Result};
+use crate::{Document, Error, Result, pace};
 
 pub(super) const HEADER_BYTES: u64 = 40;
 const MAGIC: &[u8] = b"TAPLOG01";
 /// A point read fetches about this much to find its record.
 const BLOCK_BYTES: u64 = 8 << 10;
-const SCAN_BYTES: usize = 256 << 10;
+const SCAN_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Header {
@@ -342,6 +342,7 @@ impl<'a> Draft<'a> {
         let offset = self.layout.size - self.unwritten.len() as u64;
         self.file.write_at(&self.unwritten, offset).at(&self.path)?;
         self.unwritten.clear();
+        pace::step();
         Ok(())
     }
 
