@@ -22,6 +22,7 @@ use crate::options::Options;
 use crate::process::Process;
 
 pub const MIB: u64 = 1 << 20;
+/// From this size the store checkpoints a quiet bucket (its `KEYS_WITHOUT_SLED`).
 const SMALL_BUCKET_ITEMS: u64 = 32_768;
 
 /// The most memory that the server may take: the quota, 100 MB, and 60 bytes a key.

@@ -130,7 +130,9 @@ impl Views {
 impl QueryRequest<'_> {
     /// How the query is listed among the hot ones.
     fn name(&self) -> Vec<u8> {
-        let mut name = format!("{}/{}?{}", self.design, self.view, self.params).into_bytes();
+        let mut name = [self.design, "/", self.view, "?", self.params]
+            .concat()
+            .into_bytes();
         if let Some(body) = self.body.filter(|body| body.len() > b"{}".len()) {
             name.push(b' ');
             name.extend(body.iter().take(INSTANT_PARSE_BYTES));
