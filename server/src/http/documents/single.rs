@@ -22,10 +22,7 @@ const X_FLAGS: HeaderName = HeaderName::from_static("x-flags");
 
 pub(super) async fn get(request: Request) -> Result<Reply, ApiError> {
     let key = request.param_bytes("key");
-    let bucket = &request.bucket()?.store;
-    // The key's cache miss and the body's then overlap.
-    bucket.prefetch([&*key]);
-    match bucket.lookup(&key, keep)? {
+    match request.bucket()?.store.lookup(&key, keep)? {
         Lookup::Resident(document) if document.body.len() <= FREE_BYTES => {
             Ok(show(&request, document, Lease::default()))
         }
