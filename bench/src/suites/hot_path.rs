@@ -40,6 +40,8 @@ const QUOTA_MIB: u64 = 256;
 const PIPELINE: usize = 100;
 /// Rounds of writes are longer, so that each sees compactions and log rewrites.
 const WRITE_ROUND_FACTOR: u32 = 3;
+/// Reads get twice the time, in shorter turns: a machine's speed drifts from second to second.
+const READ_ROUND_SLICES: u32 = 6;
 
 /// A pinned Taproom whose bucket is wholly resident.
 pub struct Stage<'a> {
@@ -182,7 +184,12 @@ impl<'a> Stage<'a> {
             }
             Ok(tally)
         };
-        let rounds = || alternate_with(self.options, contenders, round);
+        let mut turns = self.options.clone();
+        if row != "set" {
+            turns.rounds *= 2 * READ_ROUND_SLICES;
+            turns.round /= READ_ROUND_SLICES;
+        }
+        let rounds = || alternate_with(&turns, contenders, round);
         server.profiled(self.options, row, || {
             on_core(self.options.client_core, rounds)
         })
