@@ -1,6 +1,5 @@
 //! A connection's bytes, plain or under TLS, with their progress recorded on the [`Link`].
 
-use std::cell::RefCell;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -15,11 +14,6 @@ use super::{Link, Phase};
 /// A head and body up to this size are joined and sent with `send`, which skips the kernel's file
 /// layer and so costs less than `writev`.
 const JOINED_BYTES: usize = 2 << 10;
-
-thread_local! {
-    /// Not on the stack, where it would have to be cleared for each reply.
-    static JOINED: RefCell<[u8; JOINED_BYTES]> = const { RefCell::new([0; JOINED_BYTES]) };
-}
 
 /// The bytes to and from one client. Flush after writing: TLS buffers.
 pub struct Stream {
@@ -165,11 +159,10 @@ impl AsyncWrite for Socket {
         if let [head, body] = slices
             && head.len() + body.len() <= JOINED_BYTES
         {
-            return JOINED.with_borrow_mut(|joined| {
-                joined[..head.len()].copy_from_slice(head);
-                joined[head.len()..][..body.len()].copy_from_slice(body);
-                self.poll_write(cx, &joined[..head.len() + body.len()])
-            });
+            let (mut joined, end) = ([0; JOINED_BYTES], head.len() + body.len());
+            joined[..head.len()].copy_from_slice(head);
+            joined[head.len()..end].copy_from_slice(body);
+            return self.poll_write(cx, &joined[..end]);
         }
         let write = Pin::new(&mut self.tcp).poll_write_vectored(cx, slices);
         self.record(write)

@@ -7,7 +7,7 @@ use hyper::header::{AGE, ETAG, HeaderName, HeaderValue, IF_NONE_MATCH};
 use hyper::{Method, StatusCode};
 use taproom_views::{CacheStatus, MAX_QUERY_BYTES, QueryRequest, Stream};
 
-use crate::http::{ApiError, JSON, Output, Reply, Request, Session, spare};
+use crate::http::{ApiError, JSON, Output, Reply, Request, Session};
 use crate::insight::Stage;
 
 const X_CACHE: HeaderName = HeaderName::from_static("x-cache");
@@ -92,9 +92,9 @@ fn client_has(request: &Request, etag: &[u8]) -> bool {
 
 fn with_cache_headers(reply: Reply, cache: CacheStatus) -> Reply {
     let status = HeaderValue::from_static(if cache.is_hit { "hit" } else { "miss" });
-    let age = spare::copy(itoa::Buffer::new().format(cache.age_s).as_bytes());
-    let age = HeaderValue::from_maybe_shared(age).expect("digits are fit for a header");
-    let reply = reply.with_header(X_CACHE, status).with_header(AGE, age);
+    let reply = reply
+        .with_header(X_CACHE, status)
+        .with_header(AGE, cache.age_s);
     match cache.etag.map(HeaderValue::from_maybe_shared) {
         Some(Ok(etag)) => reply.with_header(ETAG, etag),
         _ => reply,
