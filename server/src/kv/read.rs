@@ -196,17 +196,14 @@ async fn leased(scope: &Scope, key: &[u8], mut document: Document) -> Result<Doc
         drop(document);
         let lease = scope.link.reserve_for_job(bytes).await;
         let (bucket, key) = (Arc::clone(scope.bucket()), key.to_vec());
-        // Not `get`, which would count and throttle the same read twice.
-        let read = tokio::task::spawn_blocking(move || bucket.peek(&key));
+        let read = tokio::task::spawn_blocking(move || bucket.read_again(&key, first));
         document = read.await??.ok_or(Status::NotFound)?;
         if document.body.len() <= bytes {
             break lease;
         }
     };
-    // Only the first read knows of a lock.
-    let is_same = document.meta.seqno == first.seqno;
     Ok(Document {
-        meta: if is_same { first } else { document.meta },
+        meta: document.meta,
         body: lease.attach(document.body),
     })
 }

@@ -135,6 +135,16 @@ impl Bucket {
         Ok(self.finish_read(key, hash, self.read_either_tier(key, hash)?))
     }
 
+    /// Repeats a client's read that found `first`, without counting or throttling it twice.
+    pub fn read_again(&self, key: &[u8], first: Meta) -> Result<Option<Document>> {
+        let mut document = self.peek(key)?;
+        // Only the first read knows of a lock.
+        if let Some(same) = document.as_mut().filter(|it| it.meta.seqno == first.seqno) {
+            same.meta = first;
+        }
+        Ok(document)
+    }
+
     /// The key's document, expired or not.
     pub(super) fn read_either_tier(&self, key: &[u8], hash: u64) -> Result<Option<Document>> {
         let known = self

@@ -50,13 +50,8 @@ pub(super) async fn lease(
     loop {
         let lease = session.reserve_within(leased_bytes, patience).await?;
         let (bucket, key) = (bucket.clone(), key.to_vec());
-        // Not `get`, which would count and throttle the same read twice.
-        match tokio::task::spawn_blocking(move || bucket.peek(&key)).await?? {
+        match tokio::task::spawn_blocking(move || bucket.read_again(&key, first)).await?? {
             Some(grown) if grown.body.len() > leased_bytes => leased_bytes = grown.body.len(),
-            // Only the first read knows of a lock.
-            Some(Document { meta, body }) if meta.seqno == first.seqno => {
-                return Ok(Some((Document { meta: first, body }, lease)));
-            }
             document => return Ok(document.map(|document| (document, lease))),
         }
     }
