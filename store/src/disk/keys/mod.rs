@@ -144,11 +144,11 @@ impl KeyIndex {
 
     pub fn wants_checkpoint(&self, is_good_moment: bool) -> bool {
         let limit_bytes = self.ledger.limit_bytes();
-        let has_sled = is_good_moment && !matches!(*self.tree.read(), Backing::Empty);
-        let pending = self.pending.lock();
-        pending.wants_checkpoint(limit_bytes)
-            || has_sled
-            || (is_good_moment && pending.is_worth_opening_sled())
+        if self.pending.lock().wants_checkpoint(limit_bytes) {
+            return true;
+        }
+        let has_sled = || !matches!(*self.tree.read(), Backing::Empty);
+        is_good_moment && (has_sled() || self.pending.lock().is_worth_opening_sled())
     }
 
     pub fn has_room(&self) -> bool {
