@@ -4,16 +4,19 @@ use std::thread;
 
 use serde_json::json;
 
-use super::{create_bucket, document, fill, stat};
+use super::{assert_holds, create_bucket, document, fill, stat};
 use crate::support::{Client, Server};
 
 const CLIENTS: u64 = 8;
-const INCREMENTS: u64 = 40;
+const COUNTERS: u64 = 64;
+/// Half of the counters fill the quota.
+const COUNTER_BYTES: usize = 32 << 10;
 
 fn increment(server: &Client, path: &str) {
     loop {
         let read = server.get(path).expect(200);
-        let next = document("counter", read.json()["n"].as_u64().unwrap() + 1, 1000);
+        let n = read.json()["n"].as_u64().unwrap();
+        let next = document("counter", n + 1, COUNTER_BYTES);
         let condition = [("if-match", read.header("etag").unwrap())];
         match server
             .request("PUT", path, &condition, next.to_string())
@@ -29,23 +32,23 @@ fn increment(server: &Client, path: &str) {
 fn concurrent_cas_increments_lose_no_update() {
     let server = Server::start_with(&["--segment-bytes", "65536", "--deadline-ms", "60000"]);
     create_bucket(&server, 1);
-    // The hot type fills the quota, so the counter is ejected and read from the disk as they race.
-    fill(&server, "beer", 1500, 1000);
-    fill(&server, "counter", 1, 1000);
+    let mut counters = fill(&server, "counter", COUNTERS, COUNTER_BYTES);
     let client: &Client = &server;
 
-    thread::scope(|scope| {
-        for _ in 0..CLIENTS {
-            scope.spawn(|| (0..INCREMENTS).for_each(|_| increment(client, "/b/docs/counter:0")));
-        }
-    });
+    for (key, counter) in &mut counters {
+        let path = format!("/b/docs/{key}");
+        thread::scope(|scope| {
+            for _ in 0..CLIENTS {
+                scope.spawn(|| increment(client, &path));
+            }
+        });
+        let n = counter["n"].as_u64().unwrap();
+        *counter = document("counter", n + CLIENTS, COUNTER_BYTES);
+    }
 
-    assert!(stat(&server, "disk_reads") > 0);
-    let server = server.kill_and_restart();
-    assert_eq!(
-        server.get("/b/docs/counter:0").json()["n"],
-        CLIENTS * INCREMENTS
-    );
+    // So at least half of the races began with a read from the disk.
+    assert!(stat(&server, "disk_reads") >= COUNTERS / 2);
+    assert_holds(&server.kill_and_restart(), &counters);
 }
 
 #[test]
