@@ -8,6 +8,7 @@ use std::fs::{File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
@@ -19,6 +20,10 @@ use crate::{Bucket, Error, Options, Result, Settings};
 const FORMAT: u32 = 1;
 /// Each bucket has four threads and a sled instance of its own.
 const MAX_BUCKETS: usize = 128;
+/// A killed server keeps the lock until its memory is freed, and a worker that it was starting
+/// until that has begun. So a start tries for a second.
+const LOCK_TRIES: u32 = 100;
+const LOCK_PAUSE: Duration = Duration::from_millis(10);
 
 /// The buckets in one data folder, which no other process may use meanwhile.
 pub struct Store {
@@ -211,14 +216,17 @@ impl Drop for Store {
 fn lock(folder: &Path) -> Result<File> {
     let path = folder.join("LOCK");
     let file = File::create(&path).at(&path)?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(Error::Storage(format!(
-            "the data folder {} is locked: it is in use by another server",
-            folder.display()
-        ))),
-        Err(TryLockError::Error(error)) => Err(error).at(&path),
+    for _ in 0..LOCK_TRIES {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_PAUSE),
+            Err(TryLockError::Error(error)) => return Err(error).at(&path),
+        }
     }
+    Err(Error::Storage(format!(
+        "the data folder {} is locked: it is in use by another server",
+        folder.display()
+    )))
 }
 
 fn with_remedy(mut error: Error) -> Error {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use fastrand::Rng;
 
@@ -14,7 +15,7 @@ const IN_THE_HEAD: isize = -50;
 
 /// A bucket of several segments that has seen overwrites and deletes, with its view built.
 fn used_server() -> (Server, Contents) {
-    let server = Server::start_with(&["--segment-bytes", "65536", "--deadline-ms", "60000"]);
+    let server = Server::start_with(&["--segment-bytes", "65536"]);
     create_bucket(&server, 1);
     // Enough keys that the index has to be written to the disk.
     let mut contents = fill(&server, "filler", 1500, 0);
@@ -189,6 +190,19 @@ fn a_second_server_on_the_folder_is_refused_and_disturbs_nothing() {
         "{message}"
     );
     assert_recovered(server, contents);
+}
+
+#[test]
+fn a_start_waits_for_the_lock_of_a_server_that_is_still_dying() {
+    let folder = Server::with_bucket("b").kill();
+    let lock = fs::File::open(folder.path().join("LOCK")).unwrap();
+    lock.lock().unwrap();
+    std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_millis(100));
+        lock.unlock().unwrap();
+    });
+
+    Server::start_in(folder, &[]).get("/b/_stats").expect(200);
 }
 
 #[test]
