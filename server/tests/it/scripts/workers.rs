@@ -42,13 +42,17 @@ fn workers(server: &Server) -> Vec<Status> {
         .collect()
 }
 
-/// Waits until a worker has done more than start up.
+/// Those that have done more than start up.
+fn busy_workers(server: &Server) -> Vec<Status> {
+    let mut workers = workers(server);
+    workers.retain(|worker| worker.user_ticks >= 10);
+    workers
+}
+
 fn busy_worker(server: &Server) -> Status {
     let mut busy = None;
     eventually("a worker is busy", || {
-        busy = workers(server)
-            .into_iter()
-            .find(|worker| worker.user_ticks >= 10);
+        busy = busy_workers(server).into_iter().next();
         busy.is_some()
     });
     busy.unwrap()
@@ -87,7 +91,14 @@ fn a_runaway_script_holds_up_nobody_and_stops_with_its_design_document() {
     save(&server, "runaway", &json!({"map": SPIN})).expect(201);
     let runaway = busy_worker(&server);
     let server_niceness = status(server.pid() as i32).unwrap().niceness;
-    assert_eq!(runaway.niceness, (server_niceness + 10).min(19));
+    // Those that the build starts, from its own nicer thread, must not be nicer still.
+    let wanted = std::thread::available_parallelism().unwrap().get().min(2);
+    eventually("the build has a second worker", || {
+        busy_workers(&server).len() >= wanted
+    });
+    for worker in busy_workers(&server) {
+        assert_eq!(worker.niceness, (server_niceness + 10).min(19));
+    }
 
     server.put("/b/docs/new", &json!({"n": -1}));
     assert_eq!(server.get("/b/docs/new").expect(200).json()["n"], -1);

@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use lru::LruCache;
 use rustix::io::Errno;
-use rustix::process::{Resource, Rlimit};
+use rustix::process::{Pid, Resource, Rlimit, getpriority_process, setpriority_process};
 
 use super::plan;
 use super::protocol::{self, Checked, Limits, Program, Reply, Request, Role};
@@ -73,7 +73,7 @@ fn confine(limits: Limits) -> io::Result<()> {
     // has the kernel kill a worker, and not the server, if the machine runs out of memory.
     _ = std::fs::write("/proc/self/comm", "taproom-script");
     _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-    _ = rustix::process::nice(NICENESS);
+    _ = lower_priority(limits.server_pid);
     let data_bytes = limits.memory_bytes.saturating_add(STACK_BYTES as u64);
     // Scripts have no way to open anything. With no descriptors to be had, nor has a bug in boa.
     for (resource, wanted) in [
@@ -99,6 +99,12 @@ fn confine(limits: Limits) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Counts from the server's priority, since the thread that started this worker may be nicer.
+fn lower_priority(server_pid: u32) -> rustix::io::Result<()> {
+    let server_niceness = getpriority_process(Pid::from_raw(server_pid as i32))?;
+    setpriority_process(None, server_niceness + NICENESS)
 }
 
 fn serve(socket: &UnixStream, watchdog: &Watchdog) -> io::Result<()> {
