@@ -45,7 +45,7 @@ impl Views {
             bytes_over,
         };
         let mut trees = Vec::new();
-        for (name, design) in self.running().iter() {
+        for (name, design) in self.settled().await.iter() {
             for view in &design.views {
                 // An index that cannot catch up is searched as it is.
                 let _ = view.index.snapshot_at(seqno, PATIENCE).await;

@@ -180,6 +180,14 @@ impl Views {
         self.designs.running.load_full()
     }
 
+    /// As [`Self::running`], once a change under way has taken effect. The bucket's settings show
+    /// a change before it does.
+    pub(crate) async fn settled(&self) -> Arc<BTreeMap<String, Arc<Design>>> {
+        let designs = Arc::clone(&self.designs);
+        let _ = blocking::run(move |_| drop(designs.is_closed.lock())).await;
+        self.running()
+    }
+
     pub(crate) fn view(&self, design: &str, view: &str) -> Result<Arc<View>> {
         let running = self.designs.running.load();
         let found = running.get(design).ok_or_else(|| no_design(design))?;

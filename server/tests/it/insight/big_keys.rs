@@ -89,12 +89,40 @@ fn an_expired_document_leaves_the_list() {
 fn documents_that_found_no_room_are_listed_once_the_bigger_ones_are_gone() {
     let server = server_with(&json!({"big_doc_bytes": 10}));
     server.put("/b/docs/least", &of_size(20)).expect(200);
+    let alarmed = || {
+        let active = alarms(&server)
+            .into_iter()
+            .filter(|alarm| alarm["active"] == true);
+        active.map(|alarm| alarm["key"].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(alarmed(), ["least"]);
+
     server.load("b", (0..2500).map(|n| (n.to_string(), of_size(100 + n))));
     assert_eq!(big_documents(&server)[0], "2499");
-    assert_eq!(alarms(&server).len(), 100);
+    assert_eq!(alarmed().len(), 100);
 
     server.load("b", (0..2500).map(|n| (n.to_string(), json!(0))));
     assert_eq!(big_documents(&server), json!(["least"]));
+    assert_eq!(alarmed(), ["least"]);
+}
+
+#[test]
+fn a_survey_during_a_change_of_design_document_is_not_taken_for_the_last_word() {
+    let server = server_with(&json!({"big_key_rows": 5}));
+    server.load("b", (0..10).map(|n| (n.to_string(), json!({}))));
+    let client: &Client = &server;
+
+    std::thread::scope(|scope| {
+        let changes = scope.spawn(|| {
+            for n in 0..30 {
+                put_view(client, &format!("function (doc) {{ emit({n}) }}"));
+                assert_eq!(column(&big_keys(client)["view_keys"], "key"), json!([n]));
+            }
+        });
+        while !changes.is_finished() {
+            client.get("/b/_bigkeys").expect(200);
+        }
+    });
 }
 
 #[test]
