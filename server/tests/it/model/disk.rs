@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 use taproom_store::fs::{File, FileSystem, OsFileSystem};
 
-const SECTOR_BYTES: usize = 512;
+pub const SECTOR_BYTES: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {

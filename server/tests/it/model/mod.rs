@@ -1,6 +1,7 @@
 //! The store and its views, in this process, on a disk that can fail and lose power.
 //! The real binary cannot be given such a disk; `crash` tests what it can be given.
 
+mod derived;
 mod disk;
 mod memory;
 mod oracle;

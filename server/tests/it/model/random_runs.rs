@@ -14,6 +14,7 @@ use taproom_store::{
     Action, Chore, Content, Document, Durability, Error, Expiry, Put, PutMode, Write,
 };
 
+use super::derived::DerivedFiles;
 use super::disk::Fault;
 use super::oracle::{Expected, History, State};
 use super::rig::{Rig, Stop};
@@ -44,6 +45,8 @@ struct Run {
     rig: Rig,
     random: Rng,
     history: History,
+    /// As far back as power loss can take them.
+    derived: DerivedFiles,
     /// The highest sequence number and CAS acknowledged so far.
     numbers: (u64, u64),
     /// Out of a hundred writes, how many delete. High shares leave tombstones to be dropped.
@@ -60,6 +63,7 @@ impl Run {
             rig,
             random: Rng::with_seed(seed),
             history,
+            derived: DerivedFiles::default(),
             numbers: (0, 0),
             delete_percent: [15, 55][seed as usize % 2],
         }
@@ -67,6 +71,9 @@ impl Run {
 
     fn play(&mut self) {
         for _ in 0..STEPS {
+            if self.random.u8(..60) == 0 {
+                self.derived = DerivedFiles::copy(&self.rig);
+            }
             let is_fatal = match self.step() {
                 Err(Error::SyncFailed(_)) => true,
                 Err(Error::Storage(reason)) if reason.contains("injected") => {
@@ -265,6 +272,8 @@ impl Run {
         let mut power_was_lost = how == Stop::PowerLoss;
         if power_was_lost {
             self.rig.disk.lose_power(|| self.random.bool());
+            // Forked, since the files' sizes depend on the indexer's timing.
+            self.derived.tear(&self.rig, &mut self.random.fork());
             if self.random.u8(..4) == 0 {
                 let derived = self.pick(["keys", "views"]);
                 std::fs::remove_dir_all(self.rig.path(derived)).ok();
