@@ -20,7 +20,7 @@ use super::route::Router;
 use super::spare::RequestHeaders;
 use super::{ApiError, Need, Reply, Request, guard};
 use crate::insight::{Stage, Subject, Timer};
-use crate::net::{Connection, Lease, Link, Phase, Stream};
+use crate::net::{BUDGET_IS_FULL, Connection, Lease, Link, Phase, Stream};
 use crate::node::Node;
 
 /// The most bytes in a request line and its headers, and in one connection's read buffer.
@@ -113,9 +113,7 @@ impl Session {
         self.link
             .reserve_within(bytes, patience)
             .await
-            .ok_or_else(|| {
-                ApiError::unavailable("large requests and replies fill --max-in-flight-mb; retry")
-            })
+            .ok_or_else(|| ApiError::unavailable(BUDGET_IS_FULL))
     }
 
     async fn answer(

@@ -293,25 +293,39 @@ impl Connection {
             Ok(_) => None,
         };
         if let Some(failure) = refusal {
-            self.output.fail(to, &failure);
-            self.send().await?;
-            self.session.enter(Phase::Body);
-            self.input.skip(&mut self.stream, &header).await?;
-            self.session.enter(Phase::Working);
-            return Ok(());
+            return self.refuse_large(to, &header, &failure).await;
         }
         self.send().await?;
-        let lease = if let Some(lease) = self.session.link.try_reserve(bytes) {
-            lease
-        } else {
+        let mut lease = self.session.link.try_reserve(bytes);
+        if lease.is_none() {
             // This connection's jobs may hold the very memory that it is about to wait for.
             self.settle().await?;
-            self.session.link.reserve(bytes).await
+            let deadline = self.session.node.config.deadline;
+            lease = self.session.link.reserve_within(bytes, deadline).await;
+        }
+        let Some(lease) = lease else {
+            return self
+                .refuse_large(to, &header, &Failure::budget_is_full())
+                .await;
         };
         self.session.enter(Phase::Body);
         let frame = lease.attach(self.input.read_large(&mut self.stream, &header).await?);
         self.session.enter(Phase::Working);
         self.answer(&frame).await
+    }
+
+    async fn refuse_large(
+        &mut self,
+        to: ReplyTo,
+        header: &Header,
+        failure: &Failure,
+    ) -> Result<(), End> {
+        self.output.fail(to, failure);
+        self.send().await?;
+        self.session.enter(Phase::Body);
+        self.input.skip(&mut self.stream, header).await?;
+        self.session.enter(Phase::Working);
+        Ok(())
     }
 
     #[inline]

@@ -5,6 +5,7 @@
 //! in-flight budget.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use taproom_store::{Document, DocumentRef, Fetch, Lookup, Meta, Write};
@@ -126,10 +127,12 @@ impl Read {
                 answer_meta(&mut output, to, &document.meta, with_datatype);
             }
             Self::Document => {
-                answer_document(&mut output, to, key, leased(scope, key, document).await?);
+                let document = leased(scope, key, document, scope.deadline).await?;
+                answer_document(&mut output, to, key, document);
             }
             Self::Paths(paths) => {
-                let (document, uuid) = (leased(scope, key, document).await?, scope.vbucket_uuid);
+                let document = leased(scope, key, document, scope.deadline).await?;
+                let uuid = scope.vbucket_uuid;
                 let skim = tokio::task::spawn_blocking(move || {
                     paths.answer(to, uuid, &document, &mut output);
                     output
@@ -179,14 +182,20 @@ async fn finish_hold(
         meta: written.meta,
         body: written.body.unwrap_or_default(),
     };
-    let document = leased(scope, key, document).await?;
+    // It has taken effect, and a client told to retry would run into its own lock.
+    let document = leased(scope, key, document, Duration::MAX).await?;
     answer_document(&mut output, to, key, document);
     Ok(output)
 }
 
 /// Ties a document to its share of the budget. If that means waiting, it lets go of the document
 /// meanwhile and reads it again.
-async fn leased(scope: &Scope, key: &[u8], mut document: Document) -> Result<Document, Failure> {
+async fn leased(
+    scope: &Scope,
+    key: &[u8],
+    mut document: Document,
+    patience: Duration,
+) -> Result<Document, Failure> {
     let first = document.meta;
     let lease = loop {
         let bytes = document.body.len();
@@ -194,7 +203,8 @@ async fn leased(scope: &Scope, key: &[u8], mut document: Document) -> Result<Doc
             break lease;
         }
         drop(document);
-        let lease = scope.link.reserve_for_job(bytes).await;
+        let lease = scope.link.reserve_for_job(bytes, patience).await;
+        let lease = lease.ok_or_else(Failure::budget_is_full)?;
         let (bucket, key) = (Arc::clone(scope.bucket()), key.to_vec());
         let read = tokio::task::spawn_blocking(move || bucket.read_again(&key, first));
         document = read.await??.ok_or(Status::NotFound)?;

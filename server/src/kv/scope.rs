@@ -1,6 +1,7 @@
 //! A connection's view of the bucket it has selected.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use taproom_store::Bucket;
 
@@ -12,17 +13,20 @@ use crate::node::Hosted;
 pub struct Scope {
     pub hosted: Arc<Hosted>,
     pub link: Link,
+    /// How long a request may wait to start.
+    pub deadline: Duration,
     /// Names the bucket's history in mutation tokens. All vBuckets share it, and one sequence.
     pub vbucket_uuid: u64,
 }
 
 impl Scope {
-    pub fn new(hosted: Arc<Hosted>, link: Link) -> Self {
+    pub fn new(hosted: Arc<Hosted>, link: Link, deadline: Duration) -> Self {
         let digits = hosted.store.uuid().get(..16).unwrap_or_default();
         let vbucket_uuid = u64::from_str_radix(digits, 16).unwrap_or_default() | 1;
         Self {
             hosted,
             link,
+            deadline,
             vbucket_uuid,
         }
     }

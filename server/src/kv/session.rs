@@ -153,7 +153,11 @@ impl Session {
         let bucket = Arc::clone(&hosted.store);
         let mut closing = Box::pin(async move { bucket.closed().await });
         let _ = poll_fn(|cx| Poll::Ready(closing.as_mut().poll(cx))).await;
-        let scope = Arc::new(Scope::new(hosted, self.link.clone()));
+        let scope = Arc::new(Scope::new(
+            hosted,
+            self.link.clone(),
+            self.node.config.deadline,
+        ));
         self.selected = Some(Selected {
             scope,
             right,

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use taproom_store::Error;
 
+use crate::net::BUDGET_IS_FULL;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(u16)]
 pub enum Status {
@@ -67,6 +69,10 @@ impl Failure {
 
     pub fn invalid(reason: &'static str) -> Self {
         Self::new(Status::Invalid, reason)
+    }
+
+    pub fn budget_is_full() -> Self {
+        Self::new(Status::TryAgain, BUDGET_IS_FULL)
     }
 
     pub fn unsupported(reason: impl Into<Cow<'static, str>>) -> Self {

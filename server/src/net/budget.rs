@@ -14,6 +14,8 @@ use super::Link;
 
 /// The largest transfer that needs no share of the budget.
 pub const FREE_BYTES: usize = 64 << 10;
+/// Why a request that has waited for the budget until its deadline is refused.
+pub const BUDGET_IS_FULL: &str = "large requests and replies fill --max-in-flight-mb; retry";
 /// The largest transfer in the lane for medium sizes, which has a quarter of the budget.
 const MEDIUM_BYTES: usize = 1 << 20;
 /// Permits are counted in KiB, because a semaphore hands out at most `u32::MAX` at once.

@@ -9,6 +9,8 @@ use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Duration;
 
+use tokio::time::timeout;
+
 use super::budget::{Asker, Budget, Holdings, Lease};
 
 /// What a connection is doing, which decides how long it may take.
@@ -97,23 +99,15 @@ impl Link {
         self.0.budget.try_reserve(self, Asker::Connection, bytes)
     }
 
-    /// Reserves `bytes` of the in-flight budget. Slow clients that hold it are closed meanwhile.
-    ///
-    /// Connections that wait while they hold leases can wait for each other, so those should use
-    /// [`Link::reserve_within`].
-    pub async fn reserve(&self, bytes: usize) -> Lease {
-        self.0.budget.reserve(self, Asker::Connection, bytes).await
-    }
-
-    /// As [`Link::reserve`], but gives up after `patience`.
+    /// Reserves `bytes` of the in-flight budget, or gives up after `patience`. Slow clients that
+    /// hold it are closed meanwhile.
     pub async fn reserve_within(&self, bytes: usize, patience: Duration) -> Option<Lease> {
         if let Some(lease) = self.try_reserve(bytes) {
             return Some(lease);
         }
+        let lease = self.0.budget.reserve(self, Asker::Connection, bytes);
         // Boxed to keep the timer out of every request's future.
-        Box::pin(tokio::time::timeout(patience, self.reserve(bytes)))
-            .await
-            .ok()
+        Box::pin(timeout(patience, lease)).await.ok()
     }
 
     /// As [`Link::try_reserve`], for one of several tasks that work for this connection at once.
@@ -121,9 +115,10 @@ impl Link {
         self.0.budget.try_reserve(self, Asker::Job, bytes)
     }
 
-    /// As [`Link::reserve`], for such a task. It waits for the connection's other leases too.
-    pub async fn reserve_for_job(&self, bytes: usize) -> Lease {
-        self.0.budget.reserve(self, Asker::Job, bytes).await
+    /// As [`Link::reserve_within`], for such a task. It waits for the connection's other leases too.
+    pub async fn reserve_for_job(&self, bytes: usize, patience: Duration) -> Option<Lease> {
+        let lease = self.0.budget.reserve(self, Asker::Job, bytes);
+        timeout(patience, lease).await.ok()
     }
 
     pub(super) fn turn(&self) -> u64 {

@@ -24,7 +24,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use budget::Budget;
-pub use budget::{FREE_BYTES, Lease};
+pub use budget::{BUDGET_IS_FULL, FREE_BYTES, Lease};
 pub use link::{Link, Phase};
 pub use stream::Stream;
 pub use tls::tls_acceptor;

@@ -6,7 +6,7 @@ use std::thread;
 use serde_json::json;
 
 use super::wire::*;
-use crate::support::Server;
+use crate::support::{Server, eventually};
 
 /// Random commands on a few counters, each with the status and value that a map predicts.
 fn random_commands(seed: u64) -> (Vec<Request>, Vec<(u16, Vec<u8>)>) {
@@ -129,4 +129,28 @@ fn documents_larger_than_the_quota_and_the_budget_are_all_served() {
         }
     });
     assert!(server.get("/b/_stats").json()["disk_reads"].as_u64() > Some(0));
+}
+
+#[test]
+fn a_large_command_waits_for_a_full_budget_only_until_the_deadline() {
+    let server = Server::start_with(&["--max-in-flight-mb", "4", "--deadline-ms", "200"]);
+    server.create_bucket("b");
+    let write = set("large", vec![b'x'; 2 << 20]);
+    let mut wire = Wire::open(&server, OUT_OF_ORDER);
+    let mut ask = |request: &Request| {
+        wire.send(&request.encode());
+        wire.receive().expect("a refusal keeps the connection")
+    };
+    eventually("the document is stored", || ask(&write).status == OK);
+
+    for command in [request(GET, "large"), write.clone()] {
+        // A holder that sends nothing is closed after a second, so each try has a new one.
+        eventually("the command is told to retry", || {
+            let mut holder = Wire::open(&server, IN_ORDER);
+            holder.send(&write.encode()[..100]);
+            let reply = ask(&command);
+            reply.status == TRY_AGAIN && reply.text().contains("--max-in-flight-mb")
+        });
+        eventually("the retry succeeds", || ask(&command).status == OK);
+    }
 }
