@@ -30,7 +30,7 @@ fn increment(server: &Client, path: &str) {
 
 #[test]
 fn concurrent_cas_increments_lose_no_update() {
-    let server = Server::start_with(&["--segment-bytes", "65536", "--deadline-ms", "60000"]);
+    let server = Server::start_with(&["--segment-bytes", "65536"]);
     create_bucket(&server, 1);
     let mut counters = fill(&server, "counter", COUNTERS, COUNTER_BYTES);
     let client: &Client = &server;

@@ -10,7 +10,7 @@ const BEERS: u64 = 200;
 
 /// A 1 MiB bucket with 0.2 MB of its hot type, and 4 MB of another. Gives the two kinds.
 fn crowded() -> (Server, Contents, Contents) {
-    let server = Server::start_with(&["--deadline-ms", "60000"]);
+    let server = Server::start();
     create_bucket(&server, 1);
     let beers = fill(&server, "beer", BEERS, 1000);
     let comments = fill(&server, "comment", 4000, 1000);
@@ -134,7 +134,7 @@ fn a_document_larger_than_the_quota_is_stored_and_served_and_ejects_no_hot_type(
 
 #[test]
 fn one_bucket_never_ejects_the_documents_of_another() {
-    let server = Server::start_with(&["--deadline-ms", "60000"]);
+    let server = Server::start();
     create_bucket(&server, 1);
     let comments = fill(&server, "comment", 200, 1000);
     let settings = json!({"name": "crowded", "ramQuotaMB": 1});

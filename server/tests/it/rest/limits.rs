@@ -125,21 +125,26 @@ fn a_full_budget_delays_only_large_requests_and_only_until_the_deadline() {
     eventually("the document is stored", || {
         put("large", 2 << 20).status == 200
     });
-    let mut holder = begin_upload(&server, 6 << 20);
 
-    eventually("a medium document is stored", || {
-        // On a busy machine it may miss the deadline, but never for want of budget.
-        let reply = put("medium", 100_000);
-        assert!(!reply.text().contains("--max-in-flight-mb"));
-        reply.status == 200
-    });
-    server.get("/b/docs/medium").expect(200);
-
-    // However long that took, this progress spares the holder for the length of one deadline.
-    holder.get_mut().write_all(&vec![b'x'; 2 << 20]).unwrap();
-    let reply = server.get("/b/docs/large");
-    assert_eq!(reply.header("retry-after"), Some("1"));
-    refused(reply, 503, "--max-in-flight-mb");
+    let mut holder = None;
+    // A holder that sends nothing is closed after a second, so each try has a new one.
+    eventually(
+        "a medium document is stored while a large one is refused",
+        || {
+            holder = None;
+            holder = Some(begin_upload(&server, 6 << 20));
+            // On a busy machine it may miss the deadline, but never for want of budget.
+            let medium = put("medium", 100_000);
+            assert!(!medium.text().contains("--max-in-flight-mb"));
+            let large = server.get("/b/docs/large");
+            if large.status == 200 {
+                return false;
+            }
+            assert_eq!(large.header("retry-after"), Some("1"));
+            refused(large, 503, "--max-in-flight-mb");
+            medium.status == 200 && server.get("/b/docs/medium").status == 200
+        },
+    );
     eventually("the idle holder has had to give way", || {
         server.get("/b/docs/large").status == 200
     });
@@ -149,7 +154,7 @@ fn a_full_budget_delays_only_large_requests_and_only_until_the_deadline() {
 #[test]
 fn unread_multigets_of_the_largest_documents_neither_exhaust_memory_nor_starve_others() {
     const CLIENTS: usize = 24;
-    let server = Server::start_with(&["--max-in-flight-mb", "64"]);
+    let server = Server::start_with(&["--max-in-flight-mb", "64", "--deadline-ms", "2000"]);
     server
         .post(
             "/pools/default/buckets",

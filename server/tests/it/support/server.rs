@@ -25,10 +25,12 @@ pub fn taproom() -> Command {
     command
 }
 
-/// The command that serves `data`, on free ports unless `args` name others.
+/// The command that serves `data`. Unless `args` say otherwise, it takes free ports, and its
+/// requests wait for a slow disk as long as the test would.
 pub fn serve_command(data: &Path, args: &[&str]) -> Command {
     let mut command = taproom();
     command.arg("serve").arg("--data").arg(data).args(args);
+    command.env("TAPROOM_DEADLINE_MS", PATIENCE.as_millis().to_string());
     for flag in ["--http", "--kv"] {
         if !args.contains(&flag) {
             command.args([flag, "127.0.0.1:0"]);

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{column, define, numbered, rows, serve};
-use crate::support::{Client, Server, encode};
+use crate::support::{Client, Server, encode, eventually};
 
 const DOCUMENTS: u32 = 1500;
 
@@ -307,6 +307,7 @@ fn a_query_that_races_with_writes_sees_each_document_exactly_once() {
     let ids: Vec<_> = numbered(DOCUMENTS).map(|(id, _)| id).collect();
     assert_eq!(rows(&server, "v").len(), 1);
     let (client, is_over): (&Client, _) = (&server, AtomicBool::new(false));
+    let has_written = AtomicBool::new(false);
 
     let seen = std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -320,9 +321,11 @@ fn a_query_that_races_with_writes_sees_each_document_exactly_once() {
                     )
                 };
                 client.load("b", (0..200).map(moved));
+                has_written.store(true, Ordering::Relaxed);
             }
         });
         let ask = |stale| {
+            eventually("rows move", || has_written.swap(false, Ordering::Relaxed));
             let rows = column(client, &format!("v?reduce=false&stale={stale}"), "id");
             (rows, column(client, &format!("v?stale={stale}"), "value"))
         };
