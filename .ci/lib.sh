@@ -4,6 +4,7 @@ set -euo pipefail
 TAPROOM_BIN=${TAPROOM_BIN:-$PWD/target/debug/taproom}
 export TAPROOM_BIN
 SHARED=${SHARED:-../shared}
+CONSTRAINTS=$PWD/.ci/constraints.txt
 SCRATCH=$(mktemp -d)
 SERVER_PID=
 trap 'stop_server; rm -rf "$SCRATCH"' EXIT
@@ -19,7 +20,7 @@ apt_install() {
 python_env() {
     [ -d target/venv ] || python3 -m venv target/venv
     source target/venv/bin/activate
-    pip install --quiet --disable-pip-version-check "$@"
+    pip install --quiet --disable-pip-version-check --constraint "$CONSTRAINTS" "$@"
 }
 
 # Serves $SCRATCH/data on free ports, and sets TAPROOM_URL and KV_URL once it is ready.
