@@ -1,6 +1,6 @@
 //! Clients that are too many, too slow or too greedy.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufReader, Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
@@ -174,8 +174,9 @@ fn unread_multigets_of_the_largest_documents_neither_exhaust_memory_nor_starve_o
     }
     for stream in &mut unread {
         // Each has begun its reply, or has been told to retry.
-        let status = &stream.fill_buf().unwrap()[9..12];
-        assert!(status == b"200" || status == b"503");
+        let mut start = [0; 12];
+        stream.read_exact(&mut start).unwrap();
+        assert!(matches!(&start, b"HTTP/1.1 200" | b"HTTP/1.1 503"));
     }
     server.get("/b/docs/small").expect(200);
     eventually("a large read gets its turn", || {
