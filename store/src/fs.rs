@@ -5,6 +5,7 @@
 //! a 512-byte sector is written whole or not at all.
 
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
@@ -29,6 +30,8 @@ pub trait FileSystem: Send + Sync {
 pub trait File: Send + Sync {
     /// Fills `buffer` from `offset`.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+    /// A hint that these bytes will be read soon. It does not wait for them.
+    fn read_ahead(&self, _bytes: Range<u64>) {}
     /// Writes all of `bytes` at `offset`. On failure, any prefix may have been written.
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     /// The file's length.
@@ -81,6 +84,14 @@ impl FileSystem for OsFileSystem {
 impl File for std::fs::File {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         self.read_exact_at(buffer, offset)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn read_ahead(&self, bytes: Range<u64>) {
+        // No length would mean all the rest of the file.
+        if let length @ Some(_) = std::num::NonZero::new(bytes.end - bytes.start) {
+            rustix::fs::fadvise(self, bytes.start, length, rustix::fs::Advice::WillNeed).ok();
+        }
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {

@@ -9,6 +9,7 @@
 mod chores;
 mod configure;
 mod feed;
+mod fetch;
 mod group;
 mod read;
 mod reservation;
@@ -26,8 +27,9 @@ use std::thread::JoinHandle;
 use arc_swap::ArcSwap;
 pub use chores::Chore;
 pub use feed::{Change, Changes, Content, Follower};
+pub use fetch::Fetch;
 use parking_lot::Mutex;
-pub use read::{Fetch, Lookup};
+pub use read::Lookup;
 pub use reservation::Reservation;
 pub use stats::{ShardLoad, Stats, TypeStats};
 use tokio::sync::{Semaphore, watch};
@@ -111,7 +113,7 @@ impl Bucket {
             writing: Mutex::default(),
             jobs,
             job_permits: Arc::new(Semaphore::new(writer::MAX_QUEUED_JOBS)),
-            read_permits: Arc::new(Semaphore::new(read::MAX_DISK_READS)),
+            read_permits: Arc::new(Semaphore::new(fetch::MAX_DISK_READS)),
             signals: chores::Signals::new(),
             threads: Mutex::default(),
             is_closed: false.into(),

@@ -5,32 +5,23 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 
-use super::Bucket;
+use super::{Bucket, Fetch};
 use crate::disk::Version;
-use crate::ram::{Flight, Lock, Residence};
+use crate::ram::{Lock, Residence};
 use crate::traffic::Access;
 use crate::{Document, DocumentRef, Error, LOCKED_CAS, MAX_KEY_BYTES, Meta, Result};
 
-/// How many disk reads one bucket runs at once. It also bounds the RAM that they take.
-pub(super) const MAX_DISK_READS: usize = 8;
 const MAX_LISTED_KEYS: usize = 10_000;
 const MAX_PREFETCHED_KEYS: usize = 32;
 
 /// How far a read got without waiting.
 pub enum Lookup<T> {
-    /// The document is in RAM, and this is what the closure made of it.
+    /// The document is at hand, and this is what the reader made of it.
     Resident(T),
     /// There is no such document.
     Absent,
     /// Only the disk can tell.
     OnDisk(Fetch),
-}
-
-/// The rest of a read whose document is not in RAM.
-pub struct Fetch {
-    bucket: Arc<Bucket>,
-    key: Bytes,
-    hash: u64,
 }
 
 pub(super) fn check_key(key: &[u8]) -> Result<()> {
@@ -99,7 +90,7 @@ impl Bucket {
         (!meta.has_expired(|| self.now_s())).then_some(meta)
     }
 
-    fn count_other_read(&self, key: &[u8], hash: u64, body_bytes: Option<usize>) {
+    pub(super) fn count_other_read(&self, key: &[u8], hash: u64, body_bytes: Option<usize>) {
         self.ram.shard(hash).other_reads.fetch_add(1, Relaxed);
         if body_bytes.is_none() {
             self.counters.misses.fetch_add(1, Relaxed);
@@ -157,7 +148,12 @@ impl Bucket {
         known.map_or_else(|| self.disk.read(key), Ok)
     }
 
-    fn finish_read(&self, key: &[u8], hash: u64, stored: Option<Document>) -> Option<Document> {
+    pub(super) fn finish_read(
+        &self,
+        key: &[u8],
+        hash: u64,
+        stored: Option<Document>,
+    ) -> Option<Document> {
         let Document { meta, body } = stored?;
         let meta = self
             .ram
@@ -212,75 +208,5 @@ impl Bucket {
             (known, lock.copied())
         });
         Ok((known.map_or_else(|| self.disk.version(key), Ok)?, lock))
-    }
-}
-
-/// Leaves a shared read when its reader finishes or is dropped.
-struct Passenger<'a> {
-    fetch: &'a Fetch,
-    flight: Arc<Flight>,
-}
-
-impl Drop for Passenger<'_> {
-    fn drop(&mut self) {
-        self.fetch
-            .bucket
-            .ram
-            .leave_flight(&self.fetch.key, self.fetch.hash, &self.flight);
-    }
-}
-
-impl Fetch {
-    /// Reads the document, sharing one disk read with others that want it, and makes it resident.
-    pub async fn run(self) -> Result<Option<Document>> {
-        let Self { bucket, key, hash } = &self;
-        let passenger = Passenger {
-            fetch: &self,
-            flight: bucket.ram.join_flight(key, *hash),
-        };
-        let stored = passenger
-            .flight
-            .get_or_init(|| self.read_and_fill())
-            .await
-            .clone()?;
-        let document = bucket.finish_read(key, *hash, stored);
-        bucket.count_other_read(
-            key,
-            *hash,
-            document.as_ref().map(|document| document.body.len()),
-        );
-        Ok(document)
-    }
-
-    async fn read_and_fill(&self) -> Result<Option<Document>> {
-        let (bucket, key, hash) = (self.bucket.clone(), self.key.clone(), self.hash);
-        let permit = tokio::time::timeout(
-            bucket.options.deadline,
-            bucket.read_permits.clone().acquire_owned(),
-        )
-        .await;
-        let permit = permit.map_err(|_| Error::Busy("too many reads are waiting for the disk"))?;
-        let read = tokio::task::spawn_blocking(move || {
-            let _permit = permit;
-            bucket.check_open()?;
-            // An earlier flight may have landed since this reader looked.
-            let filled = bucket
-                .ram
-                .look(&key, hash, true, |residence, _| match residence {
-                    Residence::Resident(document) => Some(document.to_document()),
-                    _ => None,
-                });
-            if filled.is_some() {
-                return Ok(filled);
-            }
-            let stored = bucket.disk.read(&key)?;
-            if let Some(document) = &stored {
-                bucket.counters.disk_reads.fetch_add(1, Relaxed);
-                bucket.ram.keeper().fill(&key, hash, document, true);
-            }
-            Ok(stored)
-        });
-        read.await
-            .map_err(|error| Error::Storage(format!("a disk read failed: {error}")))?
     }
 }

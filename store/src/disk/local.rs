@@ -76,6 +76,10 @@ impl DiskTier for LocalDisk {
         self.log.read(key)
     }
 
+    fn read_ahead(&self, key: &[u8]) {
+        self.log.read_ahead(key);
+    }
+
     fn keys(&self, prefix: &[u8], after: &[u8], limit: usize, now: u32) -> Result<Vec<Bytes>> {
         self.index.keys(prefix, after, limit, now)
     }

@@ -71,6 +71,8 @@ pub(crate) trait DiskTier: Send + Sync {
     fn version(&self, key: &[u8]) -> Result<Option<Version>>;
     /// A key's current document, expired or not.
     fn read(&self, key: &[u8]) -> Result<Option<Document>>;
+    /// A hint that this key will be read soon, so that the waits for several keys can overlap.
+    fn read_ahead(&self, key: &[u8]);
     /// The first `limit` keys with `prefix` after `after`, among documents unexpired at `now`.
     /// Some may have been deleted meanwhile.
     fn keys(&self, prefix: &[u8], after: &[u8], limit: usize, now: u32) -> Result<Vec<Bytes>>;

@@ -15,6 +15,7 @@ use super::keys::{Keys, MAX_KEYS};
 use super::{large, row, scanning};
 use crate::http::output::CHUNK_BYTES;
 use crate::http::{ApiError, JSON, Output, Reply, Request, Session};
+use crate::insight::Stage;
 use crate::net::{FREE_BYTES, Lease};
 
 /// Room for the most keys, each of the greatest length and wholly in escapes.
@@ -156,7 +157,8 @@ impl Rows {
     async fn write(&mut self, bucket: &Arc<Bucket>, keys: &Keys) -> Result<(), ApiError> {
         self.hold(keys.size_bytes()).await?;
         self.text("[");
-        for index in 0..keys.len() {
+        let mut index = 0;
+        while index < keys.len() {
             prefetch(bucket, keys, index);
             let key = keys.get(index);
             self.open_row(index, key);
@@ -174,27 +176,18 @@ impl Rows {
                 Ok(Lookup::OnDisk(fetch)) => Some(Ok(Lookup::OnDisk(fetch))),
                 Err(error) => Some(Err(error)),
             };
-            if let Some(lookup) = unfinished {
-                Box::pin(self.close_slowly(bucket, key, lookup)).await?;
-            }
+            index += match unfinished {
+                Some(lookup) => {
+                    Box::pin(self.write_slowly(bucket, keys, index, lookup, None)).await?
+                }
+                None => 1,
+            };
             if self.out.is_full() {
                 Box::pin(self.out.flush_if_full()).await;
                 self.out.buffer.reserve(CHUNK_BYTES + FREE_BYTES / 4);
             }
         }
         self.text("]");
-        Ok(())
-    }
-
-    async fn close_slowly(
-        &mut self,
-        bucket: &Arc<Bucket>,
-        key: &str,
-        lookup: Result<Lookup<Document>, Error>,
-    ) -> Result<(), ApiError> {
-        if let Some((document, lease)) = self.find(bucket, key, lookup).await? {
-            large::close_row(&mut self.out, document, lease).await;
-        }
         Ok(())
     }
 
@@ -206,24 +199,19 @@ impl Rows {
         links: &mut Links<'_>,
     ) -> Result<(), ApiError> {
         self.text("[");
-        for index in 0..keys.len() {
+        let mut index = 0;
+        while index < keys.len() {
             prefetch(bucket, keys, index);
             let key = keys.get(index);
             self.open_row(index, key);
             let lookup = bucket.lookup(key.as_bytes(), |document: DocumentRef| {
                 document.to_document()
             });
-            if let Some((document, lease)) = self.find(bucket, key, lookup).await? {
-                let Document { meta, body } = &document;
-                if meta.is_json {
-                    scanning(body.len(), || links.gather(body))?;
-                }
-                if self.out.has_begun() || self.out.buffer.len() + body.len() > MAX_HELD_BYTES {
-                    large::close_row(&mut self.out, document, lease).await;
-                    self.out.flush_if_full().await;
-                } else {
-                    scanning(body.len(), || row::close(&mut self.out.buffer, meta, body));
-                }
+            index += self
+                .write_slowly(bucket, keys, index, lookup, Some(links))
+                .await?;
+            if !self.can_hold_back(0) {
+                self.out.flush_if_full().await;
             }
             self.hold(self.out.buffer.len() + keys.size_bytes() + links.size_bytes())
                 .await?;
@@ -231,6 +219,52 @@ impl Rows {
         }
         self.text("]");
         Ok(())
+    }
+
+    /// Closes the open row, which is the one at `first`. If that takes a trip to the disk, it also
+    /// writes the rows that the trip brings back. Gives how many it has closed.
+    ///
+    /// Only the last of them can make it wait, so no document is held for a slow client unleased.
+    async fn write_slowly(
+        &mut self,
+        bucket: &Arc<Bucket>,
+        keys: &Keys,
+        first: usize,
+        lookup: Result<Lookup<Document>, Error>,
+        mut links: Option<&mut Links<'_>>,
+    ) -> Result<usize, ApiError> {
+        let lookups = if let Ok(Lookup::OnDisk(fetch)) = lookup {
+            let following = (first + 1..keys.len()).map(|index| keys.get(index).as_bytes());
+            let lookups = fetch.run_with(following).await;
+            self.session.mark(Stage::Disk);
+            lookups
+        } else {
+            vec![lookup]
+        };
+        let count = lookups.len();
+        for (index, lookup) in (first..).zip(lookups) {
+            let key = keys.get(index);
+            if index > first {
+                self.open_row(index, key);
+            }
+            let Some((document, lease)) = self.find(bucket, key, lookup).await? else {
+                continue;
+            };
+            let Document { meta, body } = &document;
+            if let Some(links) = links.as_mut().filter(|_| meta.is_json) {
+                scanning(body.len(), || links.gather(body))?;
+            }
+            if links.is_some() && self.can_hold_back(body.len()) {
+                scanning(body.len(), || row::close(&mut self.out.buffer, meta, body));
+            } else {
+                large::close_row(&mut self.out, document, lease).await;
+            }
+        }
+        Ok(count)
+    }
+
+    fn can_hold_back(&self, more_bytes: usize) -> bool {
+        !self.out.has_begun() && self.out.buffer.len() + more_bytes <= MAX_HELD_BYTES
     }
 
     /// Finishes a look-up. If there is no document to show, this closes the row with the cause.

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use taproom_store::{Chore, Error, Lookup, Write};
+use taproom_store::{Chore, Error, Fetch, Lookup, Write};
 
 use super::rig::{Rig, Stop};
 use crate::support::eventually;
@@ -49,6 +49,47 @@ fn concurrent_misses_on_one_key_share_one_disk_read() {
             .all(|read| matches!(read, Ok(Some(_))))
     );
     assert_eq!(bucket.stats().disk_reads, 1);
+}
+
+fn fetch(rig: &Rig, key: &str) -> Fetch {
+    match rig.bucket().lookup(key.as_bytes(), |_| ()) {
+        Ok(Lookup::OnDisk(fetch)) => fetch,
+        _ => panic!("{key} is not on the disk"),
+    }
+}
+
+#[test]
+fn a_trip_for_several_keys_ends_at_a_read_that_is_under_way() {
+    let rig = roomy_rig();
+    load(&rig, "cold", 2);
+    rig.chore(Chore::EjectAll);
+    let stall = rig.disk.controls.stall_next_read();
+    let stuck = rig.runtime.spawn(fetch(&rig, "cold0").run());
+    eventually("the read is stuck", || {
+        !rig.disk.controls.is_awaiting_read.load(SeqCst)
+    });
+
+    let lookups = rig
+        .runtime
+        .block_on(fetch(&rig, "cold0").run_with([&b"cold1"[..]]));
+
+    assert!(matches!(lookups[..], [Ok(Lookup::OnDisk(_))]));
+    drop(stall);
+    assert!(matches!(rig.runtime.block_on(stuck), Ok(Ok(Some(_)))));
+    assert_eq!(rig.bucket().stats().disk_reads, 1);
+}
+
+#[test]
+fn a_trip_for_several_keys_ends_at_a_large_document() {
+    let rig = roomy_rig();
+    rig.put("large", &"x".repeat(64 << 10));
+    rig.chore(Chore::EjectAll);
+
+    let lookups = rig
+        .runtime
+        .block_on(fetch(&rig, "large").run_with([&b"large"[..]]));
+
+    assert!(matches!(lookups[..], [Ok(Lookup::Resident(_))]));
 }
 
 #[test]

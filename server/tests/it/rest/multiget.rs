@@ -1,5 +1,7 @@
 //! Many documents in one request, and those that they point to.
 
+use std::collections::HashSet;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
@@ -170,4 +172,57 @@ fn large_and_ejected_documents_arrive_whole() {
         &json!({"keys": keys, "follow": [{"path": "next"}]}),
     );
     assert!(followed["rows"] == plain["rows"] && followed["linked"][0][0] == plain["rows"][2]);
+}
+
+#[test]
+fn rows_from_the_disk_agree_with_a_map_and_each_counts_as_one_read() {
+    let server = Server::start();
+    let settings = json!({"name": "b", "ramQuota": 1});
+    server.post("/pools/default/buckets", &settings).expect(202);
+    let mut rng = fastrand::Rng::with_seed(2);
+    // The last tenth of the keys has no document.
+    let documents: Vec<_> = (0..900)
+        .map(|n| {
+            let bytes = [[300_000, 70_000, 30_000][n % 3], 100][usize::from(n % 25 != 0)];
+            json!({"next": rng.usize(..1000), "text": "x".repeat(bytes)})
+        })
+        .collect();
+    server.load(
+        "b",
+        (0..).map(|n: u32| n.to_string()).zip(documents.clone()),
+    );
+    server.request("PUT", "/b/_blocked/7", &[], "").expect(200);
+    let server = server.restart();
+
+    let document = |key: usize| documents.get(key).filter(|_| key != 7);
+    let mut admitted = 0;
+    let mut check = |rows: &Value, keys: &[usize]| {
+        assert_eq!(rows.as_array().unwrap().len(), keys.len());
+        for (row, &key) in rows.as_array().unwrap().iter().zip(keys) {
+            assert_eq!(row["id"], key.to_string());
+            assert!(row.get("doc") == document(key), "{key}");
+            assert_eq!(row["error"] == "throttled", key == 7);
+            admitted += u64::from(key != 7);
+        }
+    };
+    for _ in 0..8 {
+        let mut keys: Vec<_> = (0..100).map(|_| rng.usize(..1000)).chain([7]).collect();
+        rng.shuffle(&mut keys);
+        let reply = multiget(
+            &server,
+            &json!({"keys": keys, "follow": [{"path": "next"}]}),
+        );
+
+        check(&reply["rows"], &keys);
+        let mut seen = HashSet::new();
+        let next = keys
+            .iter()
+            .filter_map(|&key| document(key)?["next"].as_u64());
+        let next = next.map(|key| key as usize).filter(|key| seen.insert(*key));
+        check(&reply["linked"][0], &next.collect::<Vec<_>>());
+    }
+
+    let stats = server.get("/b/_stats").json();
+    assert_eq!(stats["reads"], admitted);
+    assert!(stats["disk_reads"].as_u64() > Some(500));
 }

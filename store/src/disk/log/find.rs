@@ -23,6 +23,13 @@ impl Log {
             .transpose()
     }
 
+    pub fn read_ahead(&self, key: &[u8]) {
+        for seqno in self.locator.candidates(key) {
+            let segment = self.state.lock().segment_of(seqno);
+            segment.read_ahead(seqno);
+        }
+    }
+
     fn find(&self, key: &[u8], reach: Reach) -> Result<Option<(Arc<Segment>, Record)>> {
         let mut missed_seqno = 0;
         'lookup: loop {

@@ -214,6 +214,12 @@ impl Segment {
             .transpose()
     }
 
+    /// Has the start of this record's block fetched, without waiting for it.
+    pub fn read_ahead(&self, seqno: u64) {
+        let Range { start, end } = self.layout.read().block_of(seqno);
+        self.file.read_ahead(start..end.min(start + BLOCK_BYTES));
+    }
+
     pub fn document(&self, record: &Record) -> Result<Document> {
         let body = record.body().ok_or_else(|| {
             let key = String::from_utf8_lossy(record.key());
