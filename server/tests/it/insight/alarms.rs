@@ -3,10 +3,27 @@ use std::net::TcpListener;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::json;
 
 use super::*;
 use crate::support::{PATIENCE, eventually};
+
+/// Takes one posted alarm, and answers with `status`.
+fn receive(stream: impl Read + Write, status: u16) -> Value {
+    let mut stream = BufReader::new(stream);
+    let lines = (&mut stream).lines().map(Result::unwrap);
+    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+    assert_eq!(head[0], "POST /hook?token=hush HTTP/1.1");
+    let length = head
+        .iter()
+        .find_map(|line| line.strip_prefix("content-length: "));
+    let mut body = vec![0; length.unwrap().parse().unwrap()];
+    stream.read_exact(&mut body).unwrap();
+    let reply = format!("HTTP/1.1 {status} X\r\ncontent-length: 0\r\n\r\n");
+    stream.get_mut().write_all(reply.as_bytes()).unwrap();
+    serde_json::from_slice(&body).unwrap()
+}
 
 /// A webhook receiver on loopback, which answers with these statuses in turn and then stops.
 fn receiver(statuses: &'static [u16]) -> (String, mpsc::Receiver<Value>) {
@@ -15,21 +32,8 @@ fn receiver(statuses: &'static [u16]) -> (String, mpsc::Receiver<Value>) {
     let (sender, received) = mpsc::channel();
     std::thread::spawn(move || {
         for status in statuses {
-            let mut stream = BufReader::new(listener.accept().unwrap().0);
-            let lines = (&mut stream).lines().map(Result::unwrap);
-            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            assert_eq!(head[0], "POST /hook?token=hush HTTP/1.1");
-            let length = head
-                .iter()
-                .find_map(|line| line.strip_prefix("content-length: "));
-            let mut body = vec![0; length.unwrap().parse().unwrap()];
-            stream.read_exact(&mut body).unwrap();
-            write!(
-                stream.get_mut(),
-                "HTTP/1.1 {status} X\r\ncontent-length: 0\r\n\r\n"
-            )
-            .unwrap();
-            sender.send(serde_json::from_slice(&body).unwrap()).unwrap();
+            let alarm = receive(listener.accept().unwrap().0, *status);
+            sender.send(alarm).unwrap();
         }
     });
     (url, received)
@@ -143,6 +147,39 @@ fn a_failing_webhook_is_tried_five_times_and_a_refusing_one_once() {
         server.output().contains("gave up after 5 attempts")
     });
     assert!(!server.output().contains("hush"));
+}
+
+#[test]
+fn an_https_webhook_is_posted_to_only_if_its_certificate_is_trusted() {
+    let [trusted, stranger] =
+        [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
+    let roots = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&roots, trusted.cert.pem()).unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}/hook?token=hush", listener.local_addr().unwrap());
+    let (sender, received) = mpsc::channel();
+    std::thread::spawn(move || {
+        let accept_as = |identity: rcgen::CertifiedKey<rcgen::KeyPair>| {
+            #[expect(deprecated, reason = "the server uses the same provider")]
+            let config = ServerConfig::builder()
+                .with_no_client_auth()
+                .with_single_cert(
+                    vec![identity.cert.der().clone()],
+                    identity.signing_key.into(),
+                );
+            let tls = ServerConnection::new(config.unwrap().into()).unwrap();
+            StreamOwned::new(tls, listener.accept().unwrap().0)
+        };
+        assert!(accept_as(stranger).read(&mut [0]).is_err());
+        sender.send(receive(accept_as(trusted), 200)).unwrap();
+    });
+    let server = Server::start_with_variable("SSL_CERT_FILE", roots.path());
+    server.create_bucket("b");
+    set_guardrails(&server, &json!({"big_doc_bytes": 100, "webhook": url}));
+
+    server.put("/b/docs/big", &of_size(200)).expect(200);
+
+    assert_eq!(received.recv_timeout(PATIENCE).unwrap()["key"], "big");
 }
 
 #[test]

@@ -73,7 +73,19 @@ impl Server {
 
     /// Starts on a data folder that may hold something already.
     pub fn start_in(folder: TempDir, args: &[&str]) -> Self {
-        let (process, http, kv) = Process::start(folder.path(), args);
+        Self::launch(serve_command(folder.path(), args), folder, args)
+    }
+
+    /// Starts with a variable set in its environment.
+    pub fn start_with_variable(name: &str, value: &Path) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let mut command = serve_command(folder.path(), &[]);
+        command.env(name, value);
+        Self::launch(command, folder, &[])
+    }
+
+    fn launch(command: Command, folder: TempDir, args: &[&str]) -> Self {
+        let (process, http, kv) = Process::start(command);
         let flag = |name| Some(args[args.iter().position(|arg| *arg == name)? + 1]);
         let mut client = Client::new(http);
         if let Some(password) = flag("--password") {
@@ -164,8 +176,7 @@ impl Deref for Server {
 }
 
 impl Process {
-    fn start(folder: &Path, args: &[&str]) -> (Self, SocketAddr, SocketAddr) {
-        let mut command = serve_command(folder, args);
+    fn start(mut command: Command) -> (Self, SocketAddr, SocketAddr) {
         let command = command
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
