@@ -69,28 +69,27 @@ impl Fetch {
     }
 
     fn run_here_with(self, following: &[Vec<u8>]) -> Vec<Result<Lookup<Document>>> {
-        let (bucket, began) = (self.bucket.clone(), Instant::now());
         pace::begin();
-        for key in following {
+        let (bucket, first) = (self.bucket.clone(), self.run_here());
+        let mut bytes = room_taken(&first);
+        // The others are likely to be of its size, and a hint for one that will not fit is wasted.
+        let following = following.iter().take(MAX_TRIP_BYTES / (bytes + 1));
+        for key in following.clone() {
             bucket.read_ahead(key);
             pace::step();
         }
-        let mut lookups = vec![self.run_here()];
-        let mut bytes = 0;
+        let (mut lookups, began) = (vec![first], Instant::now());
         for key in following {
-            match lookups.last() {
-                Some(Ok(Lookup::Resident(document))) => bytes += document.body.len(),
-                Some(Ok(Lookup::OnDisk(_))) => break,
-                _ => {}
-            }
+            let lookup = match bucket.lookup(key, |found| found.to_document()) {
+                Ok(Lookup::OnDisk(fetch)) => fetch.run_here(),
+                finished => finished,
+            };
+            bytes += room_taken(&lookup);
+            lookups.push(lookup);
             if bytes >= MAX_TRIP_BYTES || began.elapsed() >= MAX_TRIP_TIME {
                 break;
             }
             pace::step();
-            lookups.push(match bucket.lookup(key, |found| found.to_document()) {
-                Ok(Lookup::OnDisk(fetch)) => fetch.run_here(),
-                finished => finished,
-            });
         }
         lookups
     }
@@ -120,6 +119,15 @@ impl Fetch {
         let body_bytes = document.as_ref().map(|document| document.body.len());
         bucket.count_other_read(key, *hash, body_bytes);
         Ok(document)
+    }
+}
+
+/// An unfinished look-up takes all of a trip's room, so that it is the last.
+fn room_taken(lookup: &Result<Lookup<Document>>) -> usize {
+    match lookup {
+        Ok(Lookup::Resident(document)) => document.body.len(),
+        Ok(Lookup::OnDisk(_)) => MAX_TRIP_BYTES,
+        Ok(Lookup::Absent) | Err(_) => 0,
     }
 }
 
