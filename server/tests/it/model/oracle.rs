@@ -137,6 +137,10 @@ impl History {
         state
     }
 
+    pub fn acknowledged(&self) -> &State {
+        &self.states[self.acknowledged]
+    }
+
     pub fn acknowledge(&mut self, state: State) {
         self.acknowledged = self.states.len();
         self.states.push(state);

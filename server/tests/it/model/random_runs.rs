@@ -1,6 +1,6 @@
 //! Random writes, reads, chores, faults and crashes, checked against the oracle.
 //!
-//! `TAPROOM_MODEL_SEEDS` sets how many seeds run.
+//! `TAPROOM_MODEL_SEEDS` sets how many seeds run, or which, as in `288..289`.
 
 use std::collections::BTreeMap;
 use std::mem::discriminant;
@@ -24,8 +24,9 @@ const KEYS: u32 = 48;
 
 #[test]
 fn random_runs_agree_with_a_map() {
-    let seeds = std::env::var("TAPROOM_MODEL_SEEDS").map_or(8, |seeds| seeds.parse().unwrap());
-    for seed in 0..seeds {
+    let seeds = std::env::var("TAPROOM_MODEL_SEEDS").unwrap_or_else(|_| "8".into());
+    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
         eprintln!("seed {seed}");
         Run::new(seed).play();
     }
@@ -219,6 +220,12 @@ impl Run {
         let (mut outcome, mut has_written, now_s) = (Ok(()), false, self.rig.now_s());
         for (write, result) in writes.iter().zip(results) {
             match result {
+                // Nothing is written after that, so this can only be a touch that changes nothing.
+                Ok(written) if matches!(outcome, Err(Error::SyncFailed(_))) => {
+                    assert!(matches!(write.action, Action::Touch(_)));
+                    let acknowledged = &self.history.acknowledged().0[&write.key];
+                    assert_eq!(acknowledged.cas, Some(written.meta.cas));
+                }
                 Ok(written) => {
                     let old_cas = state.0.get(&write.key).and_then(|old| old.cas);
                     state.apply(write, Some(written.meta.cas), now_s).unwrap();
