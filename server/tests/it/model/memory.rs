@@ -83,6 +83,7 @@ fn a_trip_for_several_keys_ends_at_a_read_that_is_under_way() {
 fn a_trip_for_several_keys_ends_at_a_large_document() {
     let rig = roomy_rig();
     rig.put("large", &"x".repeat(64 << 10));
+    rig.put("small", "x");
     rig.chore(Chore::EjectAll);
 
     let lookups = rig
@@ -90,6 +91,12 @@ fn a_trip_for_several_keys_ends_at_a_large_document() {
         .block_on(fetch(&rig, "large").run_with([&b"large"[..]]));
 
     assert!(matches!(lookups[..], [Ok(Lookup::Resident(_))]));
+
+    let trip = fetch(&rig, "small").run_with([&b"large"[..], b"small"]);
+    assert!(matches!(
+        rig.runtime.block_on(trip)[..],
+        [Ok(Lookup::Resident(_)), Ok(Lookup::Resident(_))]
+    ));
 }
 
 #[test]

@@ -136,13 +136,17 @@ fn a_full_budget_delays_only_large_requests_and_only_until_the_deadline() {
             // On a busy machine it may miss the deadline, but never for want of budget.
             let medium = put("medium", 100_000);
             assert!(!medium.text().contains("--max-in-flight-mb"));
+            if medium.status != 200 {
+                return false;
+            }
+            server.get("/b/docs/medium").expect(200);
             let large = server.get("/b/docs/large");
             if large.status == 200 {
                 return false;
             }
             assert_eq!(large.header("retry-after"), Some("1"));
             refused(large, 503, "--max-in-flight-mb");
-            medium.status == 200 && server.get("/b/docs/medium").status == 200
+            true
         },
     );
     eventually("the idle holder has had to give way", || {
