@@ -102,7 +102,7 @@ impl Clock for WhenWritten {
 }
 
 #[test]
-fn so_do_the_parts_of_format_2_that_no_route_shows() {
+fn the_parts_of_format_2_that_no_route_shows_are_read_too() {
     let folder = copy_of_fixture("format-2");
     let options = Options {
         clock: Arc::new(WhenWritten),

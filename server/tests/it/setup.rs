@@ -141,9 +141,9 @@ fn goes_through(server: &Server, script: &[Call]) {
 }
 
 fn logs_in(server: &Server, name: &str, password: &str) -> bool {
-    let mut wire = Wire::connect(server);
-    wire.send(&plain_login(name, password).encode());
-    let status = wire.receive().unwrap().status;
+    let status = Wire::connect(server)
+        .ask(&plain_login(name, password))
+        .status;
     assert!(matches!(status, OK | LOGIN_FAILED));
     status == OK
 }
@@ -220,7 +220,7 @@ fn no_script_takes_over_a_server_that_has_a_password() {
 }
 
 #[test]
-fn nor_one_that_another_script_has_set_up() {
+fn no_script_takes_over_a_server_that_another_script_has_set_up() {
     let server = Server::start_with(&["--await-setup"]);
     post(&server, "/clusterInit", "username=root&password=secret").expect(200);
     check_no_takeover(&server);

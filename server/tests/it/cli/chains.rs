@@ -6,16 +6,14 @@ use std::os::unix::fs::PermissionsExt as _;
 use serde_json::{Value, json};
 
 use super::Shell;
+use super::backup::contents;
 use crate::support::Server;
 
 /// All that an export says of a bucket, less what differs between equal buckets.
 fn state(shell: &Shell, bucket: &str) -> (Value, Vec<String>) {
     let export = shell.run(&format!("export --bucket {bucket}")).succeeds();
-    let mut header = export.rows().remove(0);
-    header["cursor"].take();
-    let mut lines: Vec<_> = export.text().lines().skip(1).map(String::from).collect();
-    lines.sort();
-    (header, lines)
+    let (header, lines) = contents(export.text());
+    (header, lines.into_iter().map(String::from).collect())
 }
 
 fn design() -> Value {
@@ -196,4 +194,24 @@ fn a_server_is_restored_with_its_users_and_its_latest_buckets() {
     ann.get("/kept/docs/a").expect(404);
     run(&shell, "load full.gz").succeeds();
     assert_eq!(other.get("/dropped/docs/a").json(), 1);
+}
+
+#[test]
+fn the_bucket_variable_gives_way_to_all() {
+    let server = Server::with_bucket("b");
+    server.create_bucket("other");
+    let shell = Shell::new(&server);
+    let run = |line: &str| {
+        let mut command = shell.command(line);
+        let output = command.env("TAPROOM_BUCKET", "b").output().unwrap();
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        (output.status.code(), stderr)
+    };
+
+    let only_b = "Exported 0 documents from b\n";
+    assert_eq!(run("export --out one"), (Some(0), only_b.into()));
+    let (code, stderr) = run("export --all --out all");
+    assert!(code == Some(0) && stderr.contains("from other"), "{stderr}");
+    assert_eq!(run("export --all --bucket b --out both").0, Some(2));
+    assert_eq!(shell.run("export --out neither").code, Some(2));
 }

@@ -262,3 +262,22 @@ fn completions_cover_the_commands_and_their_flags() {
         assert!(script.text().contains("with-reviews") && script.text().contains("export"));
     }
 }
+
+#[test]
+fn a_closed_pipe_does_not_hide_a_failed_check() {
+    let server = Server::with_bucket("b");
+    server.load("b", [("k", json!({}))]);
+    let view = json!({"map": "function (doc) { throw 'broken'; }"});
+    server
+        .put("/b/_design/d", &json!({"views": {"v": view}}))
+        .expect(201);
+    server.get("/b/_design/d/_view/v").expect(200);
+    let shell = Shell::new(&server);
+
+    for (line, code) in [("doctor", 0), ("doctor --check", 1)] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = shell.command(line).stdout(writer).output().unwrap();
+        assert_eq!(output.status.code(), Some(code), "{line}");
+    }
+}

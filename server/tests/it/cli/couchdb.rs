@@ -258,7 +258,8 @@ fn a_document_that_merely_has_docs_or_rows_is_not_unwrapped() {
 fn outside_couchdb_s_formats_a_field_named_deleted_is_only_data() {
     let server = Server::start();
     let line = r#"{"_id":"a","_deleted":true}"#;
-    let outcome = Shell::new(&server).pipe(line, "load - --bucket b");
-    assert_eq!(outcome.code, Some(0), "{}", outcome.stderr);
+    Shell::new(&server)
+        .pipe(line, "load - --bucket b")
+        .succeeds();
     assert_eq!(server.get("/b/docs/a").text(), line);
 }

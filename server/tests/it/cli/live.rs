@@ -4,12 +4,11 @@ use std::io::{BufRead as _, BufReader};
 use std::process::Child;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::Shell;
-use crate::support::Server;
+use crate::support::{PATIENCE, Server};
 
 /// A command that does not end by itself.
 struct Following {
@@ -28,7 +27,7 @@ impl Following {
     }
 
     fn next(&self) -> Value {
-        serde_json::from_str(&self.lines.recv_timeout(Duration::from_mins(1)).unwrap()).unwrap()
+        serde_json::from_str(&self.lines.recv_timeout(PATIENCE).unwrap()).unwrap()
     }
 }
 

@@ -80,22 +80,8 @@ fn a_backup_restores_indexes() {
     };
     let before = list();
     assert_eq!(before.lines().count(), 3);
-    assert!(
-        shell
-            .command("export --bucket b --out backup.jsonl")
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+    shell.run("export --bucket b --out backup.jsonl").succeeds();
     server.delete("/pools/default/buckets/b").expect(200);
-    assert!(
-        shell
-            .command("load backup.jsonl")
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+    shell.run("load backup.jsonl").succeeds();
     eventually("the indexes are as they were", || list() == before);
 }

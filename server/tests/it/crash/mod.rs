@@ -2,7 +2,6 @@
 
 mod concurrency;
 mod expiry;
-mod folder;
 mod kill;
 mod memory;
 mod recovery;

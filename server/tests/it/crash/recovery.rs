@@ -2,16 +2,34 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Stdio;
 use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::folder::{files, find_in_log, refusal};
 use super::{Contents, assert_holds, assert_same, create_bucket, document, fill, read};
-use crate::support::{Server, bucket_path, eventually, rewrite};
+use crate::support::{Server, bucket_path, eventually, files, find_in_log, rewrite, serve_command};
 
 const IN_THE_BODY: isize = 20;
 const IN_THE_HEAD: isize = -50;
+
+/// Starts a server that must refuse the folder, and gives its message.
+fn refusal(data: &Path) -> String {
+    let output = tempfile::NamedTempFile::new().unwrap();
+    let printed = || fs::read_to_string(output.path()).unwrap();
+    let file = || Stdio::from(output.as_file().try_clone().unwrap());
+    let mut server = serve_command(data, &[])
+        .stdout(file())
+        .stderr(file())
+        .spawn()
+        .unwrap();
+    eventually("the server exits or starts", || {
+        server.try_wait().unwrap().is_some() || printed().contains("HTTP on")
+    });
+    server.kill().unwrap();
+    assert_eq!(server.wait().unwrap().code(), Some(1), "{}", printed());
+    printed()
+}
 
 /// A bucket of several segments that has seen overwrites and deletes, with its view built.
 fn used_server() -> (Server, Contents) {

@@ -10,13 +10,9 @@ use crate::support::{Client, Server, bucket_path, eventually};
 
 const MIB: u64 = 1 << 20;
 
-fn problems(server: &Client) -> Value {
-    server.get("/b/_stats").json()["problems"].take()
-}
-
 fn wait_until_healed(server: &Client) {
     eventually("the key index has caught up, and nothing fails", || {
-        stat(server, "pending_index_updates") < 8 && problems(server) == json!([])
+        stat(server, "pending_index_updates") < 8 && server.failing_tasks("b") == json!([])
     });
 }
 
@@ -70,12 +66,9 @@ fn damage_to_sled_while_loading_is_reported_and_mended() {
 
 #[cfg(target_os = "linux")]
 fn on_small_disk(bytes: u64) -> Option<(Server, std::path::PathBuf)> {
-    let started = Server::start_on_small_disk(bytes);
-    match &started {
-        Some((server, _)) => create_bucket(server, 8),
-        None => eprintln!("skipped: this machine does not let a test mount a small disk"),
-    }
-    started
+    let (server, data) = Server::start_on_small_disk(bytes)?;
+    create_bucket(&server, 8);
+    Some((server, data))
 }
 
 #[cfg(target_os = "linux")]
@@ -88,7 +81,8 @@ fn a_disk_that_was_full_for_a_while_needs_no_restart() {
 
     fs::write(data.join("filler"), vec![1; 100 * MIB as usize]).unwrap_err();
     eventually("the key index is reported", || {
-        problems(&server).to_string().contains("the key index")
+        let stats = server.get("/b/_stats").json();
+        stats["problems"].to_string().contains("the key index")
     });
     assert!(server.get("/b/_stats").json()["write_error"].is_string());
     server.put("/b/docs/refused", &json!(1)).expect(507);

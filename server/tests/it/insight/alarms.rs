@@ -1,3 +1,5 @@
+//! When alarms begin and end, how they are kept, and their webhook.
+
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicBool, Ordering};

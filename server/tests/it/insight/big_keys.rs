@@ -1,3 +1,5 @@
+//! The list of big documents and big view keys.
+
 use std::collections::BTreeMap;
 
 use serde_json::json;
@@ -48,9 +50,7 @@ fn the_list_agrees_with_a_model_through_writes_deletes_flushes_thresholds_and_cr
         if step % 40 == 0 {
             server = server.kill_and_restart();
         } else if step == 70 {
-            server
-                .post("/pools/default/buckets/b/controller/doFlush", &json!({}))
-                .expect(200);
+            server.flush_bucket("b");
             sizes.clear();
         } else if step % 9 == 0 {
             threshold = random.usize(200..800);

@@ -1,3 +1,5 @@
+//! Rate limits, blocked and allowed keys, and the settings behind them.
+
 use serde_json::json;
 
 use super::*;

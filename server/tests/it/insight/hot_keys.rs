@@ -1,3 +1,5 @@
+//! Which reads, writes and queries are counted, and how exactly.
+
 use serde_json::json;
 
 use super::*;

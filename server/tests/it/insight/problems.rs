@@ -4,19 +4,15 @@ use std::fs;
 use std::net::TcpListener;
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{big_keys, of_size, rows, server_with, set_guardrails};
-use crate::support::{Server, bucket_path, column, eventually};
-
-fn failing_tasks(server: &Server) -> Value {
-    column(&rows(server, "/b/_stats", "problems"), "task")
-}
+use crate::support::{Server, bucket_path, eventually};
 
 /// Waits until every report shows this task, and no other, as failing.
 fn expect_reported(server: &Server, task: &str) {
     eventually("the failure is listed", || {
-        failing_tasks(server) == json!([task])
+        server.failing_tasks("b") == json!([task])
     });
     let problem = &rows(server, "/b/_stats", "problems")[0];
     let findings = rows(server, "/b/_doctor", "findings");
@@ -43,7 +39,7 @@ fn check_heals(server: &Server, file: &Path, task: &str) {
     fs::remove_dir(file).unwrap();
     server.put("/b/docs/small", &json!(1)).expect(200);
     big_keys(server);
-    eventually("it has healed", || failing_tasks(server) == json!([]));
+    eventually("it has healed", || server.failing_tasks("b") == json!([]));
     assert!(file.is_file());
 }
 
@@ -58,7 +54,7 @@ fn alarms_that_cannot_be_saved_are_saved_once_they_can() {
 }
 
 #[test]
-fn so_are_the_results_of_the_big_document_scan() {
+fn scan_results_that_cannot_be_saved_are_saved_once_they_can() {
     let server = server_with(&json!({"big_doc_bytes": 100}));
     let file = bucket_path(server.data_dir(), "big-documents-1.json");
     check_heals(&server, &file, "saving big documents");
@@ -76,5 +72,5 @@ fn a_dead_webhook_is_reported_until_it_is_replaced() {
     expect_reported(&server, "webhook");
     assert!(!server.get("/b/_stats").text().contains("secret"));
     set_guardrails(&server, &json!({"webhook": null}));
-    assert_eq!(failing_tasks(&server), json!([]));
+    assert_eq!(server.failing_tasks("b"), json!([]));
 }

@@ -5,9 +5,6 @@ use serde_json::{Value, json};
 use super::wire::*;
 use crate::support::Server;
 
-const GET_PATH: u8 = 0xc5;
-const SET_MEMBER: u8 = 0xc8;
-const REMOVE: u8 = 0xc9;
 const ATTRIBUTE_TO_BODY: u8 = 0xd3;
 /// Path flags. The first also creates parents.
 const ATTRIBUTE: u8 = 0x05;
@@ -17,7 +14,17 @@ const BINARY: u8 = 0x25;
 const ACCESS_DELETED: u8 = 0x04;
 const INSERT_AS_DELETED: u8 = 0x0e;
 const REVIVE: u8 = 0x14;
+
+const BAD_ATTRIBUTE: u16 = 0x87;
 const ON_TOMBSTONE: u16 = 0xcd;
+const BAD_PATH_FLAGS: u16 = 0xce;
+const UNKNOWN_MACRO: u16 = 0xd0;
+const UNKNOWN_VIRTUAL: u16 = 0xd1;
+const VIRTUAL_IS_FIXED: u16 = 0xd2;
+const PATH_FAILED_ON_TOMBSTONE: u16 = 0xd3;
+const BODY_CAME_FIRST: u16 = 0xd4;
+const NOT_DELETED: u16 = 0xd6;
+const TOMBSTONE_HAS_NO_BODY: u16 = 0xd7;
 
 fn spec(operation: u8, flags: u8, path: &str, value: &str) -> Vec<u8> {
     let mut spec = mutation_spec(operation, path, value);
@@ -52,7 +59,7 @@ fn a_staged_insert_is_hidden_outlasts_a_kill_and_can_be_revived() {
         .cas;
     wire.expect(EXISTS, &mutate(INSERT_AS_DELETED, &stage));
     wire.expect(
-        0xd7,
+        TOMBSTONE_HAS_NO_BODY,
         &mutate(ACCESS_DELETED, &[spec(SET_MEMBER, 0, "n", "1")]),
     );
 
@@ -73,7 +80,7 @@ fn a_staged_insert_is_hidden_outlasts_a_kill_and_can_be_revived() {
     wire.expect(OK, &mutate(REVIVE, &commit).cas(cas));
     assert_eq!(wire.get("k").text(), r#"{"n": 1}"#);
     assert_eq!(attribute(&mut wire, OK, "$XTOC"), json!([]));
-    wire.expect(0xd6, &mutate(REVIVE, &stage));
+    wire.expect(NOT_DELETED, &mutate(REVIVE, &stage));
 }
 
 #[test]
@@ -124,7 +131,10 @@ fn a_deletion_in_the_same_command_keeps_only_system_attributes() {
     );
     let stamp = attribute(&mut wire, ON_TOMBSTONE, "_sync");
     assert_eq!(stamp, format!("{:#018x}", cas.swap_bytes()));
-    assert_eq!(attribute(&mut wire, 0xd3, "user"), Value::Null);
+    assert_eq!(
+        attribute(&mut wire, PATH_FAILED_ON_TOMBSTONE, "user"),
+        Value::Null
+    );
 }
 
 #[test]
@@ -147,19 +157,22 @@ fn a_refused_command_has_couchbase_s_status_and_changes_nothing() {
     let good = spec(SET_MEMBER, ATTRIBUTE, "good", "1");
     let too_large = format!("\"{}\"", "x".repeat(1 << 20));
     for (status, flags, path, value) in [
-        (0x87, ATTRIBUTE, "sixteen_letters_", "1"),
-        (0x87, ATTRIBUTE, "#x", "1"),
-        (0x87, ATTRIBUTE, "", "1"),
+        (BAD_ATTRIBUTE, ATTRIBUTE, "sixteen_letters_", "1"),
+        (BAD_ATTRIBUTE, ATTRIBUTE, "#x", "1"),
+        (BAD_ATTRIBUTE, ATTRIBUTE, "", "1"),
         (TOO_LARGE, ATTRIBUTE, "_system", &too_large),
-        (0xce, 0x10, "x", r#""${Mutation.CAS}""#),
-        (0xd0, MACRO, "x", r#""${Mutation.other}""#),
-        (0xd1, ATTRIBUTE, "$other", "1"),
-        (0xd2, ATTRIBUTE, "$document.CAS", "1"),
-        (0xcc, ATTRIBUTE, "x", "{"),
+        (BAD_PATH_FLAGS, 0x10, "x", r#""${Mutation.CAS}""#),
+        (UNKNOWN_MACRO, MACRO, "x", r#""${Mutation.other}""#),
+        (UNKNOWN_VIRTUAL, ATTRIBUTE, "$other", "1"),
+        (VIRTUAL_IS_FIXED, ATTRIBUTE, "$document.CAS", "1"),
+        (SOME_PATH_FAILED, ATTRIBUTE, "x", "{"),
     ] {
         let specs = [good.clone(), spec(SET_MEMBER, flags, path, value)];
         wire.expect(status, &mutate(0, &specs));
     }
-    wire.expect(0xd4, &mutate(0, &[spec(SET_MEMBER, 0, "x", "1"), good]));
+    wire.expect(
+        BODY_CAME_FIRST,
+        &mutate(0, &[spec(SET_MEMBER, 0, "x", "1"), good]),
+    );
     assert_eq!(wire.get("k").cas, cas);
 }

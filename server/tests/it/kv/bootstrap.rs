@@ -11,7 +11,6 @@ use crate::support::{Reply, Server};
 /// What libcouchbase 2 asks for: TLS, attributes, JSON, selecting a bucket, extended errors, TCP
 /// no-delay, Snappy and tracing.
 const LIBCOUCHBASE_2: [u8; 16] = [0, 2, 0, 6, 0, 0x0b, 0, 8, 0, 7, 0, 3, 0, 0x0a, 0, 0x0f];
-const LIST_MECHANISMS: u8 = 0x20;
 
 fn greet(server: &Server) -> Wire {
     let mut wire = Wire::connect(server);
@@ -105,8 +104,8 @@ fn the_error_map_is_no_newer_than_asked_and_explains_every_status_sent() {
         NO_ACCESS,
         NOT_SUPPORTED,
         TRY_AGAIN,
-        0xc0,
-        0xcc,
+        PATH_NOT_FOUND,
+        SOME_PATH_FAILED,
     ] {
         let entry = &errors[format!("{status:x}")];
         let is_whole =

@@ -9,7 +9,6 @@ const GET_WITH_KEY: u8 = 0x0c;
 const MANIFEST: u8 = 0xba;
 const COLLECTION_ID: u8 = 0xbb;
 const SCOPE_ID: u8 = 0xbc;
-const UNKNOWN_COLLECTION: u16 = 0x88;
 const UNKNOWN_SCOPE: u16 = 0x8c;
 /// Extended errors, JSON and collections.
 const COLLECTIONS: &[u8] = &[0, 0x07, 0, 0x0b, 0, 0x12];

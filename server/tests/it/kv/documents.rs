@@ -69,6 +69,7 @@ fn edits_keep_flags_and_expiry_and_survive_a_kill() {
     );
     assert_eq!(wire.get("k").text(), "42");
 
+    // An expiry of more than 30 days is a Unix time, and 30 days and a second is long past.
     wire.expect(OK, &set("k", "1").extras([0, 0, 0, 0, 0, 0x27, 0x8d, 0x01]));
     wire.expect(NOT_FOUND, &request(GET, "k"));
 }
@@ -81,7 +82,7 @@ fn counters_wrap_upwards_and_stop_at_zero() {
     assert_eq!(number(&wire.expect(OK, &count(DECREMENT, "n", 9)).value), 0);
     for text in ["", "-1", "1.0", "18446744073709551616"] {
         wire.expect(OK, &set("n", text));
-        wire.expect(0x06, &count(INCREMENT, "n", 1));
+        wire.expect(NOT_A_COUNTER, &count(INCREMENT, "n", 1));
     }
 }
 
@@ -106,11 +107,14 @@ fn paths_are_answered_one_by_one_and_changed_all_or_none() {
         let text = format!(r#"{{"n": 1, "pad":"{}"}}"#, "x".repeat(padding));
         wire.expect(OK, &set("k", &text));
         let specs = [
-            lookup_spec(0xc5, 4, "$document.flags"),
-            lookup_spec(0xc5, 0, "no"),
+            lookup_spec(GET_PATH, 4, "$document.flags"),
+            lookup_spec(GET_PATH, 0, "no"),
             lookup_spec(0, 0, ""),
         ];
-        let found = wire.expect(0xcc, &request(LOOKUP, "k").value(specs.concat()));
+        let found = wire.expect(
+            SOME_PATH_FAILED,
+            &request(LOOKUP, "k").value(specs.concat()),
+        );
         let length = (text.len() as u32).to_be_bytes();
         assert_eq!(
             found.value,
@@ -123,12 +127,15 @@ fn paths_are_answered_one_by_one_and_changed_all_or_none() {
         );
 
         let specs = [
-            mutation_spec(0xcf, "n", "41"),
-            mutation_spec(0xc9, "no", ""),
+            mutation_spec(COUNTER, "n", "41"),
+            mutation_spec(REMOVE, "no", ""),
         ];
         assert_eq!(
-            wire.expect(0xcc, &request(MUTATE, "k").value(specs.concat()))
-                .value,
+            wire.expect(
+                SOME_PATH_FAILED,
+                &request(MUTATE, "k").value(specs.concat())
+            )
+            .value,
             [1, 0, 0xc0]
         );
         assert_eq!(
@@ -139,8 +146,8 @@ fn paths_are_answered_one_by_one_and_changed_all_or_none() {
         assert_eq!(wire.get("k").text(), text.replace('1', "42"));
     }
     wire.expect(
-        0xcb,
-        &request(LOOKUP, "k").value(lookup_spec(0xc5, 0, "n").repeat(17)),
+        BAD_COMBINATION,
+        &request(LOOKUP, "k").value(lookup_spec(GET_PATH, 0, "n").repeat(17)),
     );
 }
 
@@ -149,9 +156,9 @@ fn what_is_absent_fails_at_once_with_a_reason() {
     let (_server, mut wire) = open();
     let refusal = wire.expect(NOT_SUPPORTED, &set("k", "1").framing(*b"\x43app"));
     assert!(refusal.is_json && refusal.text().contains("framing extra 4"));
-    wire.expect(0xa0, &set("k", "1").framing([0x11, 4]));
+    wire.expect(BAD_DURABILITY_LEVEL, &set("k", "1").framing([0x11, 4]));
     let open_change_stream = 0x50;
-    wire.expect(0x81, &request(open_change_stream, "name"));
+    wire.expect(UNKNOWN_COMMAND, &request(open_change_stream, "name"));
     let server_push = [0, 0x0c];
     let granted = wire.expect(OK, &request(HELLO, "").value(server_push));
     assert_eq!(granted.value, b"");
@@ -165,7 +172,9 @@ fn a_durable_write_is_synced_before_it_is_acknowledged() {
         let token = wire
             .expect(OK, &set("k", "1").framing([0x13, level, 0x23, 0x28]))
             .extras;
-        let observed = wire.expect(OK, &request(0x91, "").value(&token[..8])).value;
+        let observed = wire
+            .expect(OK, &request(OBSERVE_SEQNO, "").value(&token[..8]))
+            .value;
         assert_eq!(observed[3..11], token[..8]);
         assert!(number(&observed[11..19]) >= number(&token[8..]));
     }

@@ -113,22 +113,20 @@ fn a_reader_can_change_nothing_and_sees_no_other_bucket() {
     let mut wire = Wire::open_as(&server, IN_ORDER, "app", "p");
     let cas = wire.get("k").cas;
 
+    // Every opcode that changes or locks a document, the quiet forms included.
     let writes = [
         0x01..=0x06,
         0x08..=0x08,
         0x0e..=0x0f,
         0x11..=0x16,
-        0x18..=0x1e,
+        0x18..=0x1a,
+        0x1c..=0x1e,
         0x23..=0x24,
         0x94..=0x95,
         0xc7..=0xcf,
         0xd1..=0xd1,
     ];
-    for opcode in writes
-        .into_iter()
-        .flatten()
-        .filter(|opcode| *opcode != 0x1b)
-    {
+    for opcode in writes.into_iter().flatten() {
         wire.expect(NO_ACCESS, &set("k", "2").opcode(opcode));
     }
     wire.expect(NO_ACCESS, &set("k", vec![0; 1 << 20]));

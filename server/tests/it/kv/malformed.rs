@@ -29,15 +29,15 @@ fn specimens() -> Vec<Request> {
         request(0x1d, "k").extras([0; 4]),
         request(LOOKUP, "k").value(
             [
-                lookup_spec(0xc5, 0, "a[-1].`b`"),
-                lookup_spec(0xd2, 4, "$document"),
+                lookup_spec(GET_PATH, 0, "a[-1].`b`"),
+                lookup_spec(COUNT, 4, "$document"),
             ]
             .concat(),
         ),
         request(MUTATE, "k").extras([1]).value(
             [
-                mutation_spec(0xcf, "a[1].b", "2"),
-                mutation_spec(0xcb, "a", "3,4"),
+                mutation_spec(COUNTER, "a[1].b", "2"),
+                mutation_spec(PUSH, "a", "3,4"),
             ]
             .concat(),
         ),
@@ -105,7 +105,18 @@ fn assert_unharmed(server: &Server) {
 
 #[test]
 fn nothing_sent_before_login_reads_or_changes_data() {
-    const PUBLIC: [u8; 7] = [HELLO, NOOP, 0x07, 0x0b, 0x20, 0xfe, 0x17];
+    const QUIT: u8 = 0x07;
+    const VERSION: u8 = 0x0b;
+    const QUIET_QUIT: u8 = 0x17;
+    const PUBLIC: [u8; 7] = [
+        HELLO,
+        NOOP,
+        QUIT,
+        QUIET_QUIT,
+        VERSION,
+        LIST_MECHANISMS,
+        ERROR_MAP,
+    ];
     let server = Server::start_with(&["--password", "secret", "--memcached-bucket", "b"]);
     server.create_bucket("b");
     let cas = server.put("/b/docs/k", &json!(SECRET)).json()["cas"].clone();
@@ -161,12 +172,12 @@ fn nothing_sent_after_login_harms_the_server() {
     }
 
     assert!(
-        [OK, INVALID, TOO_LARGE, NOT_SUPPORTED, 0xcc]
+        [OK, INVALID, TOO_LARGE, NOT_SUPPORTED, SOME_PATH_FAILED]
             .iter()
             .all(|status| statuses.contains(status)),
         "{statuses:x?}"
     );
-    assert!(!statuses.contains(&0x84), "an internal error");
+    assert!(!statuses.contains(&INTERNAL));
     assert_unharmed(&server);
 }
 

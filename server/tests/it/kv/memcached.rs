@@ -115,7 +115,7 @@ fn adding_to_an_absent_document_stores_nothing_even_with_a_cas() {
     const NOT_STORED: u16 = 0x05;
     let server = Server::with_bucket("b");
     let mut wire = Wire::open(&server, IN_ORDER);
-    for (opcode, cas) in [(APPEND, 0), (APPEND, 7), (APPEND + 1, 7)] {
+    for (opcode, cas) in [(APPEND, 0), (APPEND, 7), (PREPEND, 7)] {
         wire.expect(NOT_STORED, &request(opcode, "k").value("x").cas(cas));
     }
     wire.expect(NOT_FOUND, &set("k", "x").cas(7));

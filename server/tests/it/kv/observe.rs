@@ -3,7 +3,6 @@
 use super::wire::*;
 use crate::support::Server;
 
-const OBSERVE_SEQNO: u8 = 0x91;
 const OBSERVE: u8 = 0x92;
 
 fn entry(vbucket: u8, key: &str) -> Vec<u8> {

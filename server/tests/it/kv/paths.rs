@@ -5,15 +5,6 @@ use std::time::SystemTime;
 use super::wire::*;
 use crate::support::{Server, eventually};
 
-const GET_PATH: u8 = 0xc5;
-const PATH_EXISTS: u8 = 0xc6;
-const SET_MEMBER: u8 = 0xc8;
-const REMOVE: u8 = 0xc9;
-const REPLACE: u8 = 0xca;
-const PUSH: u8 = 0xcb;
-const COUNTER: u8 = 0xcf;
-const COUNT: u8 = 0xd2;
-const PATH_NOT_FOUND: u16 = 0xc0;
 const CANNOT_INSERT: u16 = 0xc5;
 
 /// `more` is the path flags, and any extras after them.

@@ -137,20 +137,16 @@ fn a_large_command_waits_for_a_full_budget_only_until_the_deadline() {
     server.create_bucket("b");
     let write = set("large", vec![b'x'; 2 << 20]);
     let mut wire = Wire::open(&server, OUT_OF_ORDER);
-    let mut ask = |request: &Request| {
-        wire.send(&request.encode());
-        wire.receive().expect("a refusal keeps the connection")
-    };
-    eventually("the document is stored", || ask(&write).status == OK);
+    eventually("the document is stored", || wire.ask(&write).status == OK);
 
     for command in [request(GET, "large"), write.clone()] {
         // A holder that sends nothing is closed after a second, so each try has a new one.
         eventually("the command is told to retry", || {
             let mut holder = Wire::open(&server, IN_ORDER);
             holder.send(&write.encode()[..100]);
-            let reply = ask(&command);
+            let reply = wire.ask(&command);
             reply.status == TRY_AGAIN && reply.text().contains("--max-in-flight-mb")
         });
-        eventually("the retry succeeds", || ask(&command).status == OK);
+        eventually("the retry succeeds", || wire.ask(&command).status == OK);
     }
 }

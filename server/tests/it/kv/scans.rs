@@ -14,6 +14,7 @@ const CONTINUE: u8 = 0xdb;
 const CANCEL: u8 = 0xdc;
 const MORE: u16 = 0xa6;
 const DONE: u16 = 0xa7;
+const OTHER_VBUCKET_UUID: u16 = 0xa8;
 const VBUCKETS: u16 = 64;
 
 fn create(vbucket: u16, scan: &Value) -> Request {
@@ -32,21 +33,16 @@ fn proceed(id: &[u8], items: u32) -> Request {
     request(CONTINUE, "").extras([id, &items.to_be_bytes(), &[0; 8]].concat())
 }
 
-fn call(wire: &mut Wire, request: &Request) -> Reply {
-    wire.send(&request.encode());
-    wire.receive().unwrap()
-}
-
 /// The keys of one vBucket, in the order given.
 fn scan(wire: &mut Wire, vbucket: u16, terms: &Value) -> Vec<String> {
-    let (created, mut keys) = (call(wire, &create(vbucket, terms)), Vec::new());
+    let (created, mut keys) = (wire.ask(&create(vbucket, terms)), Vec::new());
     let mut status = if created.status == NOT_FOUND {
         DONE
     } else {
         MORE
     };
     while status == MORE {
-        let batch = call(wire, &proceed(&created.value, 3));
+        let batch = wire.ask(&proceed(&created.value, 3));
         let mut rest = &batch.value[..];
         while let Some((&length, after)) = rest.split_first() {
             keys.push(String::from_utf8(after[..length.into()].into()).unwrap());
@@ -124,14 +120,14 @@ fn scans_are_few_and_end_with_a_cancel_or_their_collection() {
     let terms = json!({"collection": format!("{id:x}"), "sampling": {"samples": 5}});
     let open = |_| wire.expect(OK, &create(0, &terms)).value;
     let ids: Vec<_> = (0..256).map(open).collect();
-    wire.expect(0x85, &create(0, &terms));
+    wire.expect(TOO_BUSY, &create(0, &terms));
     wire.expect(OK, &request(CANCEL, "").extras(&ids[0][..]));
     wire.expect(NOT_FOUND, &request(CANCEL, "").extras(&ids[0][..]));
     wire.expect(NOT_FOUND, &create(1, &terms));
 
     server.drop_collection("b", "s.c");
-    wire.expect(0x88, &proceed(&ids[1], 0));
-    wire.expect(0x88, &create(0, &terms));
+    wire.expect(UNKNOWN_COLLECTION, &proceed(&ids[1], 0));
+    wire.expect(UNKNOWN_COLLECTION, &create(0, &terms));
 }
 
 #[test]
@@ -149,8 +145,8 @@ fn a_malformed_scan_is_refused() {
     }
     let mut terms = keys_between("z", "a");
     wire.expect(NOT_FOUND, &create(0, &terms));
-    wire.expect(0x07, &create(VBUCKETS, &terms));
+    wire.expect(NOT_MY_VBUCKET, &create(VBUCKETS, &terms));
     terms["snapshot_requirements"] = json!({"vb_uuid": "2", "seqno": 1});
-    wire.expect(0xa8, &create(0, &terms));
+    wire.expect(OTHER_VBUCKET_UUID, &create(0, &terms));
     wire.expect(INVALID, &request(CONTINUE, "").extras([0; 4]));
 }

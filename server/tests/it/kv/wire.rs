@@ -14,10 +14,13 @@ pub const DECREMENT: u8 = 0x06;
 pub const FLUSH: u8 = 0x08;
 pub const NOOP: u8 = 0x0a;
 pub const APPEND: u8 = 0x0e;
+pub const PREPEND: u8 = 0x0f;
 pub const HELLO: u8 = 0x1f;
+pub const LIST_MECHANISMS: u8 = 0x20;
 pub const SASL_AUTH: u8 = 0x21;
 pub const SASL_STEP: u8 = 0x22;
 pub const SELECT_BUCKET: u8 = 0x89;
+pub const OBSERVE_SEQNO: u8 = 0x91;
 pub const GET_AND_LOCK: u8 = 0x94;
 pub const UNLOCK: u8 = 0x95;
 pub const GET_META: u8 = 0xa0;
@@ -26,18 +29,38 @@ pub const LOOKUP: u8 = 0xd0;
 pub const MUTATE: u8 = 0xd1;
 pub const ERROR_MAP: u8 = 0xfe;
 
+// Operations on a path in a document.
+pub const GET_PATH: u8 = 0xc5;
+pub const PATH_EXISTS: u8 = 0xc6;
+pub const SET_MEMBER: u8 = 0xc8;
+pub const REMOVE: u8 = 0xc9;
+pub const REPLACE: u8 = 0xca;
+pub const PUSH: u8 = 0xcb;
+pub const COUNTER: u8 = 0xcf;
+pub const COUNT: u8 = 0xd2;
+
 pub const OK: u16 = 0x00;
 pub const NOT_FOUND: u16 = 0x01;
 pub const EXISTS: u16 = 0x02;
 pub const TOO_LARGE: u16 = 0x03;
 pub const INVALID: u16 = 0x04;
+pub const NOT_A_COUNTER: u16 = 0x06;
+pub const NOT_MY_VBUCKET: u16 = 0x07;
 pub const NO_BUCKET: u16 = 0x08;
 pub const LOCKED: u16 = 0x09;
 pub const LOGIN_FAILED: u16 = 0x20;
 pub const LOGIN_CONTINUES: u16 = 0x21;
 pub const NO_ACCESS: u16 = 0x24;
+pub const UNKNOWN_COMMAND: u16 = 0x81;
 pub const NOT_SUPPORTED: u16 = 0x83;
+pub const INTERNAL: u16 = 0x84;
+pub const TOO_BUSY: u16 = 0x85;
 pub const TRY_AGAIN: u16 = 0x86;
+pub const UNKNOWN_COLLECTION: u16 = 0x88;
+pub const BAD_DURABILITY_LEVEL: u16 = 0xa0;
+pub const PATH_NOT_FOUND: u16 = 0xc0;
+pub const BAD_COMBINATION: u16 = 0xcb;
+pub const SOME_PATH_FAILED: u16 = 0xcc;
 
 /// Mutation tokens, extended errors and JSON.
 pub const IN_ORDER: &[u8] = &[0, 0x04, 0, 0x07, 0, 0x0b];
@@ -254,10 +277,16 @@ impl Wire {
         })
     }
 
+    /// Sends one request, and gives its reply whatever the status.
+    #[track_caller]
+    pub fn ask(&mut self, request: &Request) -> Reply {
+        self.send(&request.encode());
+        self.receive().expect("the connection is open")
+    }
+
     #[track_caller]
     pub fn expect(&mut self, status: u16, request: &Request) -> Reply {
-        self.send(&request.encode());
-        let reply = self.receive().expect("the connection is open");
+        let reply = self.ask(request);
         assert_eq!(
             (reply.opcode, reply.status),
             (request.opcode, status),

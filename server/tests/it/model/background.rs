@@ -13,7 +13,7 @@ fn running_rig() -> Rig {
 }
 
 /// Has one pool's threads panic, from `provoke` until these tasks are reported.
-fn kill(rig: &Rig, pool: &'static str, tasks: &[&str], provoke: impl FnOnce()) {
+fn panic_in(rig: &Rig, pool: &'static str, tasks: &[&str], provoke: impl FnOnce()) {
     *rig.disk.controls.doomed_threads.lock() = Some(pool);
     provoke();
     eventually("it is reported", || rig.failing_tasks() == tasks);
@@ -27,7 +27,7 @@ fn wait_until_healed(rig: &Rig) {
 #[test]
 fn the_writer_is_restarted_and_takes_up_its_queue() {
     let (rig, mut waiting) = (running_rig(), None);
-    kill(&rig, "write", &["writing"], || {
+    panic_in(&rig, "write", &["writing"], || {
         let bucket = rig.bucket();
         let write = async move { bucket.write(Write::put("k", "1")).await };
         waiting = Some(rig.runtime.spawn(write));
@@ -39,7 +39,7 @@ fn the_writer_is_restarted_and_takes_up_its_queue() {
 #[test]
 fn a_sync_that_panics_stops_writes_and_says_so() {
     let mut rig = Rig::new();
-    kill(&rig, "sync", &["the log"], || {
+    panic_in(&rig, "sync", &["the log"], || {
         assert!(matches!(rig.persist("k", "1"), Err(Error::SyncFailed(_))));
     });
     assert!(rig.bucket().stats().write_error.is_some());
@@ -50,7 +50,7 @@ fn a_sync_that_panics_stops_writes_and_says_so() {
 #[test]
 fn the_checkpointer_is_restarted() {
     let rig = running_rig();
-    kill(&rig, "checkpoint", &["checkpointing"], || {
+    panic_in(&rig, "checkpoint", &["checkpointing"], || {
         rig.put("k", "1");
     });
     wait_until_healed(&rig);
@@ -62,7 +62,7 @@ fn the_checkpointer_is_restarted() {
 #[test]
 fn the_compactor_is_restarted() {
     let rig = running_rig();
-    kill(&rig, "compact", &["compaction"], || churn(&rig));
+    panic_in(&rig, "compact", &["compaction"], || churn(&rig));
     wait_until_healed(&rig);
     eventually("it compacts", || rig.bucket().stats().compactions > 0);
 }
@@ -73,7 +73,7 @@ fn expiry_warm_up_and_traffic_counting_are_restarted() {
     rig.put("wanted", r#"{"type":"hot"}"#);
     put_expiring(&rig, "lapses", 5);
     let tasks = ["counting traffic", "expiry", "warm-up"];
-    kill(&rig, "chore", &tasks, || rig.chore(Chore::EjectAll));
+    panic_in(&rig, "chore", &tasks, || rig.chore(Chore::EjectAll));
     rig.wait(5);
     wait_until_healed(&rig);
     eventually("they have done their work", || {
@@ -87,7 +87,7 @@ fn a_disk_read_that_panics_fails_only_itself() {
     let rig = Rig::new();
     rig.put("k", "1");
     rig.chore(Chore::EjectAll);
-    kill(&rig, "read", &[], || assert!(rig.get("k").is_err()));
+    panic_in(&rig, "read", &[], || assert!(rig.get("k").is_err()));
     assert_eq!(rig.text("k").as_deref(), Some("1"));
 }
 

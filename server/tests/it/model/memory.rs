@@ -86,6 +86,7 @@ fn a_batch_of_reads_ends_at_a_large_document() {
     rig.put("small", "x");
     rig.chore(Chore::EjectAll);
 
+    // A batch gives one look-up for each key that it reached, so both of these stop short.
     let lookups = rig
         .runtime
         .block_on(fetch(&rig, "large").run_with([&b"large"[..]]));

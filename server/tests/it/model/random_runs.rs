@@ -31,7 +31,7 @@ fn random_runs_agree_with_a_map() {
 }
 
 #[test]
-fn so_do_runs_on_a_slow_engine_that_pipelines_its_commits() {
+fn random_runs_on_a_slow_engine_that_pipelines_its_commits_agree_with_a_map() {
     play_seeds(Storage::SlowMemory);
 }
 
@@ -46,6 +46,7 @@ fn play_seeds(storage: Storage) {
         refusals += run.client.refusals.len();
     }
     // A feed that refused every cursor would keep the client's copy right too.
+    // The client reads a page in 15 of every 400 steps.
     let pages = seeds.count() * STEPS * 15 / 400;
     assert!(refusals < pages / 2, "{refusals} refusals in {pages} pages");
 }
@@ -68,8 +69,8 @@ struct Run {
     derived: DerivedFiles,
     /// The highest sequence number and CAS acknowledged so far.
     numbers: (Seqno, Cas),
-    /// What a reader of the feed has built up, and where it stands.
-    mirror: (BTreeMap<Key, Document>, Option<Cursor>),
+    /// What a reader of the partition's own feed has built up, and where it stands.
+    feed_copy: (BTreeMap<Key, Document>, Option<Cursor>),
     client: Mirror,
     /// The collections after the last change to them, if that was acknowledged.
     settled_collections: Option<Vec<CollectionId>>,
@@ -93,7 +94,7 @@ impl Run {
             history,
             derived: DerivedFiles::default(),
             numbers: Default::default(),
-            mirror: Default::default(),
+            feed_copy: Default::default(),
             client: Mirror::default(),
             settled_collections: None,
             delete_percent: [15, 55][seed as usize % 2],
@@ -448,7 +449,7 @@ impl Run {
         );
 
         let mut fresh = Default::default();
-        for (documents, cursor) in [&mut fresh, &mut self.mirror] {
+        for (documents, cursor) in [&mut fresh, &mut self.feed_copy] {
             let changes = bucket.sole().unwrap().all_changes(cursor.as_ref());
             if changes.starts_over() {
                 documents.clear();

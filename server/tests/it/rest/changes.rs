@@ -128,7 +128,7 @@ fn a_cursor_that_cannot_be_honoured_is_gone() {
     }
     assert_eq!(ids(&server, &place), json!([]));
 
-    (server.post("/pools/default/buckets/b/controller/doFlush", &json!({}))).expect(200);
+    server.flush_bucket("b");
     for route in ["_changes?", "_changes?feed=eventsource&", "_export?"] {
         refused(server.get(&format!("/b/{route}{place}")), 410, "flush");
     }
@@ -170,7 +170,11 @@ fn bad_parameters_are_named() {
     ] {
         refused(server.get(&format!("/b/_changes?{query}")), 400, cause);
     }
-    refused(server.get("/b/_changes?collection=s.c"), 404, "s");
+    refused(
+        server.get("/b/_changes?collection=s.c"),
+        404,
+        r#"Scope with name "s" is not found"#,
+    );
 }
 
 #[test]
@@ -205,7 +209,7 @@ fn an_event_stream_beats_resumes_and_says_why_it_ends() {
     store(&server, "large", json_of_size(2 << 20));
     let mut events = Events::open(&server, PATH, &[("last-event-id", &events.last_id)]);
     assert_eq!(events.data()["doc"].as_str().unwrap().len(), (2 << 20) - 2);
-    (server.post("/pools/default/buckets/b/controller/doFlush", &json!({}))).expect(200);
+    server.flush_bucket("b");
     assert_eq!(events.data()["error"], "gone");
     assert_eq!(events.block(), None);
 

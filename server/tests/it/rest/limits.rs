@@ -202,7 +202,10 @@ fn a_bulk_that_has_written_says_so_even_when_the_budget_has_no_room_for_its_repl
 
     let reply = server.request("POST", "/b/_bulk", &[], lines).expect(200);
 
-    assert!(reply.text().len() > 100_000, "the reply needs no budget");
+    assert!(
+        reply.text().len() > 100_000,
+        "a reply this short would not have needed the budget"
+    );
     assert_eq!(reply.json()["written"], 1);
     assert_eq!(server.get("/b/docs/k").text(), "1");
 }
@@ -239,4 +242,20 @@ fn slow_exports_hold_up_only_the_same_user_in_the_same_bucket() {
     eventually("the slots are free", || {
         reader.get("/b/_export").status == 200
     });
+}
+
+#[test]
+fn a_statement_that_has_written_says_so_even_when_the_budget_has_no_room_for_its_reply() {
+    let server = start(&["--max-in-flight-mb", "4", "--deadline-ms", "500"]);
+    let document = json!({"n": 0, "text": "x".repeat(100_000)});
+    eventually("the document is stored", || {
+        server.put("/b/docs/k", &document).status == 200
+    });
+    let _holder = begin_upload(&server, 1 << 20);
+
+    let update = json!({"statement": "UPDATE b USE KEYS 'k' SET n = n + 1 RETURNING b.*"});
+    let reply = server.post("/query/service", &update).expect(200);
+
+    assert!(reply.text().len() > 100_000, "the reply needs no budget");
+    assert_eq!(reply.json()["results"][0]["n"], 1);
 }

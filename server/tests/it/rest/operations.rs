@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{refused, store};
-use crate::kv::wire::{Wire, plain_login};
+use crate::kv::wire::{LOGIN_FAILED, Wire, plain_login};
 use crate::support::{Client, Server};
 
 #[test]
@@ -15,7 +15,7 @@ fn each_change_is_logged_with_who_made_it_and_no_secret() {
     app.put("/b/_design/d", &json!({"views": {}})).expect(201);
     app.delete("/b/_design/d").expect(200);
     app.delete("/b/_design/absent").expect(404);
-    (app.post("/pools/default/buckets/b/controller/doFlush", &json!({}))).expect(200);
+    app.flush_bucket("b");
     server.create_collection("b", "s.c");
     server.put("/b/_blocked/token-1234", &json!({})).expect(200);
     (server.post(
@@ -71,7 +71,7 @@ fn keys_are_logged_only_on_request() {
 #[test]
 fn failed_logins_are_all_counted_and_the_first_few_logged() {
     let server = Server::start_with(&["--password", "secret"]);
-    Wire::connect(&server).expect(0x20, &plain_login("sdk\nuser", "guess"));
+    Wire::connect(&server).expect(LOGIN_FAILED, &plain_login("sdk\nuser", "guess"));
     Client::new(server.http_address())
         .get("/pools/default")
         .expect(401);

@@ -152,10 +152,7 @@ fn an_index_outlives_a_crash_and_follows_a_flush() {
     load_numbers(&server, 200);
     let server = server.kill_and_restart();
     assert!(plan(&server, count).contains("20 entries"));
-    server.post("/pools/default/buckets/b", &json!({"flushEnabled": true}));
-    server
-        .post("/pools/default/buckets/b/controller/doFlush", &json!({}))
-        .expect(200);
+    server.flush_bucket("b");
     answers(&server, &[(count, "[0]")]);
 }
 

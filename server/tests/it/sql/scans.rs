@@ -1,9 +1,7 @@
 //! Scans, which drop most documents by a search of their bytes.
 
-use memchr::memmem;
-
 use super::{answers, fails};
-use crate::support::{Server, bucket_path, rewrite};
+use crate::support::{Server, find_in_log, rewrite};
 
 #[test]
 fn a_string_is_found_however_it_is_spelled() {
@@ -36,11 +34,8 @@ fn a_document_that_damage_has_made_unwanted_fails_the_scan() {
     let lines = "{\"id\":\"k1\",\"doc\":{\"s\":\"wanted\"}}\n{\"id\":\"k2\",\"doc\":{}}\n";
     server.request("POST", "/b/_bulk", &[], lines).expect(200);
     let folder = server.stop();
-    for file in std::fs::read_dir(bucket_path(folder.path(), "log")).unwrap() {
-        rewrite(&file.unwrap().path(), |log| {
-            memmem::find(log, b"wanted").inspect(|&at| log[at] ^= 1);
-        });
-    }
+    let (segment, offset) = find_in_log(folder.path(), "wanted");
+    rewrite(&segment, |log| log[offset] ^= 1);
     let server = Server::start_in(folder, &[]);
     fails(
         &server,

@@ -179,10 +179,7 @@ fn cache_ttl_keeps_a_result_for_the_same_parameters_until_a_flush() {
         ],
         ["1 hit", "2 miss", "2 fresh"]
     );
-    server.post("/pools/default/buckets/b", &json!({"flushEnabled": true}));
-    server
-        .post("/pools/default/buckets/b/controller/doFlush", &json!({}))
-        .expect(200);
+    server.flush_bucket("b");
     assert_eq!(count(1, "not_bounded"), "0 miss");
 }
 

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
-use super::PATIENCE;
+use super::{PATIENCE, column};
 
 pub const JSON: (&str, &str) = ("content-type", "application/json");
 
@@ -74,6 +74,18 @@ impl Client {
     pub fn create_bucket(&self, name: &str) {
         let settings = json!({"name": name, "ramQuotaMB": 64, "flushEnabled": true});
         self.post("/pools/default/buckets", &settings).expect(202);
+    }
+
+    pub fn flush_bucket(&self, name: &str) {
+        let path = format!("/pools/default/buckets/{name}/controller/doFlush");
+        self.post(&path, &json!({})).expect(200);
+    }
+
+    /// The names of the background tasks that a bucket lists as failing.
+    #[track_caller]
+    pub fn failing_tasks(&self, bucket: &str) -> Value {
+        let stats = self.get(&format!("/{bucket}/_stats")).expect(200).json();
+        column(&stats["problems"], "task")
     }
 
     /// Creates a collection, given as `scope.name`, and its scope if need be. Gives its id.

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub use events::Events;
-pub use files::{bucket_path, copy_of_fixture, rewrite, utf_16};
+pub use files::{bucket_path, copy_of_fixture, files, find_in_log, rewrite, utf_16};
 pub use http::{Client, JSON, Reply, encode};
 pub use server::{Server, serve_command, taproom};
 

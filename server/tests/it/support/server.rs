@@ -26,7 +26,8 @@ pub fn taproom() -> Command {
 }
 
 /// The command that serves `data`. Unless `args` say otherwise, it takes free ports, and its
-/// requests wait for a slow disk as long as the test would. Even its small buckets use sled.
+/// requests wait for a slow disk as long as the test would. Key indexes are checkpointed
+/// every 8 keys, so that even a test's small buckets reach sled.
 pub fn serve_command(data: &Path, args: &[&str]) -> Command {
     let mut command = taproom();
     command.arg("serve").arg("--data").arg(data).args(args);
@@ -98,7 +99,10 @@ impl Server {
             command
         };
         let tried = with_disk().arg("true").output();
-        tried.ok().filter(|output| output.status.success())?;
+        if !tried.is_ok_and(|output| output.status.success()) {
+            eprintln!("skipped: this machine does not let a test mount a small disk");
+            return None;
+        }
         let server = Self::start_under(with_disk(), folder, &[]);
         let data = format!("/proc/{}/root{}", server.pid(), server.data_dir().display());
         Some((server, data.into()))

@@ -13,6 +13,10 @@ fn index_files(data: &Path) -> Vec<PathBuf> {
     entries.map(|entry| entry.unwrap().path()).collect()
 }
 
+fn disk_bytes(server: &Server) -> u64 {
+    info(server)["views"]["v"]["disk_bytes"].as_u64().unwrap()
+}
+
 fn alter(data: &Path, change: impl FnOnce(&mut Vec<u8>)) {
     let [file] = &index_files(data)[..] else {
         panic!("one view has one file");
@@ -116,8 +120,7 @@ fn an_index_file_is_compacted_and_is_deleted_with_its_view() {
     let documents = (0..400).map(|n| (format!("doc{n}"), json!({"n": n, "text": text})));
     let server = serve(&views, documents);
     assert_eq!(query(&server, "v?limit=0").json()["total_rows"], 400);
-    let disk_bytes = || info(&server)["views"]["v"]["disk_bytes"].as_u64().unwrap();
-    assert!(disk_bytes() > 4_000_000);
+    assert!(disk_bytes(&server) > 4_000_000);
 
     server.load("b", (0..400).map(|n| (format!("doc{n}"), json!({"n": n}))));
     // Writes go on meanwhile, so some land after the copy has begun.
@@ -130,7 +133,7 @@ fn an_index_file_is_compacted_and_is_deleted_with_its_view() {
             query(&server, "v?limit=0&stale=ok").json()["total_rows"],
             count
         );
-        disk_bytes() < 2_000_000
+        disk_bytes(&server) < 2_000_000
     });
 
     assert_eq!(index_files(server.data_dir()).len(), 1);
@@ -161,7 +164,6 @@ fn a_large_index_gathers_random_changes_before_it_writes_them() {
         json!([DOCUMENTS * ROWS_EACH])
     );
     let mut server = server.restart();
-    let disk_bytes = |server: &Server| info(server)["views"]["v"]["disk_bytes"].as_u64().unwrap();
     let built_bytes = disk_bytes(&server);
     assert!(built_bytes > 20_000_000);
 
@@ -220,14 +222,13 @@ fn the_index_file_of_an_emptied_bucket_shrinks_unasked() {
     };
     let server = serve(&views, (0..200).map(document));
     assert_eq!(query(&server, "v?limit=0").json()["total_rows"], 200);
-    let disk_bytes = || info(&server)["views"]["v"]["disk_bytes"].as_u64().unwrap();
-    assert!(disk_bytes() > 2_000_000);
+    assert!(disk_bytes(&server) > 2_000_000);
 
     for n in 0..200 {
         server.delete(&format!("/b/docs/doc{n}")).expect(200);
     }
 
-    eventually("the file shrinks", || disk_bytes() < 300_000);
+    eventually("the file shrinks", || disk_bytes(&server) < 300_000);
     assert_eq!(rows(&server.kill_and_restart(), "v"), [] as [Value; 0]);
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{define, failing_tasks, query};
+use super::{define, query};
 use crate::support::{Server, bucket_path, eventually};
 
 const DISK_BYTES: u64 = 200 << 20;
@@ -20,10 +20,7 @@ struct SmallDisk {
 impl SmallDisk {
     /// With documents, and a view that holds their text.
     fn start() -> Option<Self> {
-        let Some((server, data)) = Server::start_on_small_disk(DISK_BYTES) else {
-            eprintln!("skipped: this machine does not let a test mount a small disk");
-            return None;
-        };
+        let (server, data) = Server::start_on_small_disk(DISK_BYTES)?;
         server.create_bucket("b");
         let document = |n| {
             (
@@ -62,7 +59,7 @@ impl SmallDisk {
 
     fn is_failing(&self, work: &str) -> bool {
         let task = json!(format!(r#"{work} the views of "d""#));
-        (failing_tasks(&self.server).as_array().unwrap()).contains(&task)
+        (self.server.failing_tasks("b").as_array().unwrap()).contains(&task)
     }
 }
 
@@ -96,7 +93,9 @@ fn building_and_saving_wait_rather_than_use_the_reserve() {
     assert_eq!(disk.view_bytes(), view_bytes);
 
     fs::remove_file(disk.data.join("filler")).unwrap();
-    eventually("both have healed", || failing_tasks(server) == json!([]));
+    eventually("both have healed", || {
+        server.failing_tasks("b") == json!([])
+    });
     assert_eq!(total_rows(server, "new"), DOCUMENTS - 1);
 }
 

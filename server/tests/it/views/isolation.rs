@@ -7,8 +7,8 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{DESIGN, by_n, column, define, failing_tasks, info, numbered, query, rows, serve};
-use crate::support::{Client, Server, bucket_path, eventually, rewrite};
+use super::{DESIGN, by_n, column, define, info, numbered, query, rows, serve};
+use crate::support::{Client, Server, bucket_path, eventually, find_in_log, rewrite};
 
 const ENDLESS_SCRIPTS: [&str; 2] = ["--script-timeout-ms", "600000"];
 const LOOPING_MAP: &str = "function (doc) { while (/x/) {} }";
@@ -148,14 +148,8 @@ fn a_damaged_document_fails_only_its_own_row() {
     let server = serve(&by_n(), documents);
     assert_eq!(rows(&server, "v").len(), 3);
     let folder = server.stop();
-    for entry in fs::read_dir(bucket_path(folder.path(), "log")).unwrap() {
-        rewrite(&entry.unwrap().path(), |bytes| {
-            let wanted = text(1).into_bytes();
-            if let Some(at) = bytes.windows(wanted.len()).position(|it| it == wanted) {
-                bytes[at] ^= 1;
-            }
-        });
-    }
+    let (segment, offset) = find_in_log(folder.path(), &text(1));
+    rewrite(&segment, |log| log[offset] ^= 1);
     let server = Server::start_in(folder, &[]);
 
     let rows = rows(&server, "v?include_docs=true");
@@ -186,10 +180,12 @@ fn an_index_that_cannot_be_built_is_reported_until_it_can() {
 
     query(&server, "v").expect(503);
     eventually("it is reported", || {
-        failing_tasks(&server) == json!([r#"building the views of "d""#])
+        server.failing_tasks("b") == json!([r#"building the views of "d""#])
     });
 
     fs::remove_file(&folder).unwrap();
-    eventually("it heals unasked", || failing_tasks(&server) == json!([]));
+    eventually("it heals unasked", || {
+        server.failing_tasks("b") == json!([])
+    });
     assert_eq!(rows(&server, "v").len(), 3);
 }

@@ -36,7 +36,7 @@ fn a_reply_comes_at_once_and_again_only_when_it_differs() {
     );
 
     drop(first);
-    (server.post("/pools/default/buckets/b/controller/doFlush", &json!({}))).expect(200);
+    server.flush_bucket("b");
     assert_eq!(keys(&mut second), json!([]));
 }
 

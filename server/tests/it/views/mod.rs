@@ -64,10 +64,3 @@ fn column(client: &Client, view: &str, member: &str) -> Value {
 fn info(client: &Client) -> Value {
     client.get(&format!("{DESIGN}/_info")).expect(200).json()
 }
-
-/// The names of the tasks that `b` lists as failing.
-#[track_caller]
-fn failing_tasks(client: &Client) -> Value {
-    let stats = client.get("/b/_stats").expect(200).json();
-    support::column(&stats["problems"], "task")
-}

@@ -81,10 +81,9 @@ fn rankings_agree_with_sorting_every_group() {
             &format!("sum?group=true&order_by=value&descending=true&{range}"),
         )
     };
-    assert_eq!(
-        best("startkey=[9]&endkey=[3]").len(),
-        best("startkey=[3]&endkey=[9]").len()
-    );
+    for range in ["startkey=[9]&endkey=[3]", "startkey=[3]&endkey=[9]"] {
+        assert_eq!(best(range).len(), groups.range(3..=9).count(), "{range}");
+    }
     assert_eq!(
         best("limit=1")[0]["value"],
         groups
