@@ -95,7 +95,7 @@ impl Process {
         Ok(self.family()?.iter().map(|member| member.cpu).sum())
     }
 
-    /// Those of the process itself, without its children.
+    /// How many threads the process itself has, without those of its children.
     pub fn threads(&self) -> Result<usize> {
         Ok(fs::read_dir(format!("/proc/{}/task", self.child.id()))?.count())
     }
@@ -104,7 +104,7 @@ impl Process {
         self.memory_bytes("VmRSS")
     }
 
-    /// Without its children, which may end meanwhile and hide a rise.
+    /// The RSS without its children, which may end meanwhile and hide a rise.
     pub fn own_rss_bytes(&self) -> Result<u64> {
         machine::proc_bytes(&format!("/proc/{}/status", self.child.id()), "VmRSS")
     }

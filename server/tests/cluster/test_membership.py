@@ -84,6 +84,7 @@ def test_no_row_is_missing_or_doubled_while_a_fourth_node_joins(cluster):
     with repeating(*readers, pause_s=0.3):
         joiner = cluster.new_node()
         joiner.start()
+        # With so long a pause, the check runs once, beside the rebalance.
         with repeating(lambda: sdks.run_check("sdk_check", "--connstr", url), pause_s=PATIENCE_S):
             stock.assert_whole(joiner)
             cluster.settle()
@@ -134,6 +135,7 @@ def test_everything_returns_after_every_folder_is_deleted(cluster):
         after = node.request("GET", path, login=("app", "hops and barley")).headers
         for name in ("ETag", "X-Flags", "X-Expires"):
             assert after[name] == before[name]
+    # Compared apart from the assertion, so that a failure does not print 20 MiB.
     is_intact = first.request("GET", "/b/docs/largest").body == largest
     assert is_intact
     assert int(first.call("PUT", "/b/docs/deleted", {})["cas"]) > last_cas

@@ -45,7 +45,7 @@ test("leaving the page closes the stream", () =>
     await follow(page);
     const closed = page.waitForEvent("requestfailed", isStream);
     await link(page, "Settings").click();
-    assert.ok(isStream(await closed));
+    await closed;
   }));
 
 test("a stream that the server ends is opened again", () => {

@@ -26,13 +26,11 @@ CHECKS = Path(os.environ.get("SHARED", REPOSITORY / "../shared")).resolve() / "c
 
 
 @contextlib.contextmanager
-def connect(url: str, timeout_s: float = PATIENCE_S) -> Iterator[SdkCluster]:
+def connect(url: str) -> Iterator[SdkCluster]:
     patience = timedelta(seconds=PATIENCE_S)
     options = ClusterOptions(
         PasswordAuthenticator(USER, PASSWORD),
-        timeout_options=ClusterTimeoutOptions(
-            kv_timeout=timedelta(seconds=timeout_s), bootstrap_timeout=patience
-        ),
+        timeout_options=ClusterTimeoutOptions(kv_timeout=patience, bootstrap_timeout=patience),
         transaction_config=TransactionConfig(timeout=patience),
     )
     with contextlib.closing(SdkCluster(url, options)) as cluster:

@@ -33,9 +33,9 @@ def free_port() -> int:
         return port
 
 
-def wait_for(what: str, probe: Callable[[], T | None], patience_s: float = PATIENCE_S) -> T:
+def wait_for(what: str, probe: Callable[[], T | None]) -> T:
     """The first true value of `probe`. A failed connection counts as not yet."""
-    deadline = time.monotonic() + patience_s
+    deadline = time.monotonic() + PATIENCE_S
     while True:
         last: object
         try:
