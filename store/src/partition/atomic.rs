@@ -11,14 +11,16 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::editor::{DECLINED, EditRequest, Editor};
-use super::job::{Choose, Intent, Operation};
+use super::job::{Choose, Operation};
 use crate::{Action, Document, Error, Key, MAX_DOCUMENT_BYTES, Write, Written};
 
 /// The most parts of one atomic write.
 pub const MAX_ATOMIC_PARTS: usize = 1024;
 const MAX_WRITTEN_BYTES: usize = 64 << 20;
-/// How much the edits may read without waiting for a turn, and at all.
-const EDITED_BYTES: [usize; 2] = [256 << 10, MAX_DOCUMENT_BYTES + (4 << 20)];
+/// How much the edits may read without waiting for a turn.
+const PROMPTLY_EDITED_BYTES: usize = 256 << 10;
+/// How much they may read once they have it.
+const MAX_EDITED_BYTES: usize = MAX_DOCUMENT_BYTES + (4 << 20);
 
 /// Sees a document, and says what to do to it. It may be called again.
 pub type EditFn<E> = Arc<dyn Fn(Option<&Document>) -> Result<Action, E> + Send + Sync>;
@@ -62,8 +64,8 @@ where
 {
     check(parts)?;
     let mut _turn = None;
-    for (retries, allowed_bytes) in EDITED_BYTES.into_iter().enumerate() {
-        if retries > 0 {
+    for allowed_bytes in [PROMPTLY_EDITED_BYTES, MAX_EDITED_BYTES] {
+        if allowed_bytes > PROMPTLY_EDITED_BYTES {
             _turn = Some(editor.take_turn().await?);
         }
         let attempt = Arc::new(Attempt {
@@ -93,8 +95,8 @@ where
 }
 
 pub(crate) fn too_much_edited() -> Error {
-    let most = EDITED_BYTES[1];
-    let reason = format!("an atomic write patches documents of at most {most} bytes in all");
+    let reason =
+        format!("an atomic write patches documents of at most {MAX_EDITED_BYTES} bytes in all");
     Error::BadBatch(reason)
 }
 
@@ -154,15 +156,6 @@ impl<E: Send + 'static> Part<E> {
                 Error::Busy(DECLINED)
             })
         });
-        Operation {
-            key: request.key.clone(),
-            intent: Intent::Edit {
-                choose,
-                is_retry: false,
-                tombstones: request.tombstones,
-            },
-            cas: request.cas,
-            durability: request.durability,
-        }
+        request.operation(choose, false)
     }
 }

@@ -37,6 +37,22 @@ pub struct EditRequest {
     pub tombstones: Tombstones,
 }
 
+impl EditRequest {
+    /// What the writer is given. `choose` makes the edit, on the writer's thread.
+    pub(super) fn operation(&self, choose: Choose, is_retry: bool) -> Operation {
+        Operation {
+            key: self.key.clone(),
+            intent: Intent::Edit {
+                choose,
+                is_retry,
+                tombstones: self.tombstones,
+            },
+            cas: self.cas,
+            durability: self.durability,
+        }
+    }
+}
+
 pub(crate) struct Editor {
     tiers: Arc<Tiers>,
     pub(super) writer: Arc<Writer>,
@@ -141,21 +157,12 @@ impl Editor {
             *slot.lock() = verdict;
             chosen
         });
-        let written = self.writer.submit_one(Operation {
-            key: request.key.clone(),
-            intent: Intent::Edit {
-                choose,
-                is_retry,
-                tombstones: request.tombstones,
-            },
-            cas: request.cas,
-            durability: request.durability,
-        });
-        let written = written.await;
+        let written = (self.writer.submit_one(request.operation(choose, is_retry))).await;
         let verdict = std::mem::replace(&mut *verdict.lock(), Verdict::NotReached);
         match (verdict, written) {
             (Verdict::TryAgain, _) => None,
-            // Any other error is its batch's, so what the edit saw may never have been stored.
+            // The edit's own refusal counts only if its batch succeeded. Otherwise the version
+            // that it saw may never have been stored, and the batch's error is given.
             (Verdict::Refused(error), Err(Error::Busy(DECLINED))) => Some(Err(error)),
             (_, Err(error)) => Some(Err(error.into())),
             (Verdict::Made(value), Ok(written)) => Some(Ok((written, value))),
