@@ -122,10 +122,12 @@ impl Reply {
 
     /// How many groups are worth giving to a custom reduce at once.
     pub fn groups_wanted(&self) -> usize {
-        match self.ranking {
-            Some(_) => CALL_GROUPS,
-            None => (self.limit - self.rows_sent).min(CALL_GROUPS as u64) as usize,
+        if self.ranking.is_some() {
+            return CALL_GROUPS;
         }
+        // One group beyond the page shows whether another page follows.
+        let wanted = (self.limit - self.rows_sent).min(self.room().saturating_add(1));
+        wanted.min(CALL_GROUPS as u64) as usize
     }
 
     /// A page has at least one row, so that paging always gets on.
@@ -214,5 +216,26 @@ impl Reply {
         }
         self.out.extend_from_slice(b"}\n");
         self.is_done = true;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::definition::Reduce;
+
+    #[test]
+    fn a_custom_reduce_is_given_no_more_groups_than_the_page_needs() {
+        let reduce = Reduce::Custom(String::new());
+        for (params, wanted) in [
+            ("group=true", CALL_GROUPS),
+            ("group=true&limit=2", 2),
+            ("group=true&page_rows=2", 3),
+            ("group=true&page_rows=2&limit=2", 2),
+            ("group=true&page_rows=2&order_by=value", CALL_GROUPS),
+        ] {
+            let query = Query::parse(params, None, Some(&reduce)).unwrap();
+            assert_eq!(Reply::new(&query, 0).groups_wanted(), wanted, "{params}");
+        }
     }
 }
