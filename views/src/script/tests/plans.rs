@@ -57,6 +57,7 @@ fn the_construct_that_prevents_a_plan_is_named() {
             "emit(/^a/m)",
             "a regular expression with a flag other than `g` and `i`",
         ),
+        ("emit(/ab{0}/)", "a regular expression with a count of zero"),
         ("emit(new Date())", "`new Date`"),
         ("emit(doc.tags.sort())", "the method `sort`"),
         ("emit(Math.random())", "`Math.random`"),

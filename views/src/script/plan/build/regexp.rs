@@ -130,8 +130,11 @@ impl Translator<'_> {
         if atom.may_be_empty {
             return Err("a repetition of what may be empty");
         }
+        if most == Some(0) {
+            return Err("a count of zero");
+        }
         // JavaScript forgets the inner group's text at each turn.
-        if self.groups > groups_with_own && most != Some(1) || most == Some(0) {
+        if self.groups > groups_with_own && most != Some(1) {
             return Err("a group within a repetition");
         }
         Ok(Part {
