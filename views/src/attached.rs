@@ -1,4 +1,5 @@
-//! The indexers that run on this node's copy of one partition. Changes to them must take turns.
+//! The indexers that run on this node's copy of one partition. The caller makes one change to
+//! them at a time.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -80,7 +81,8 @@ impl Attached {
         }
     }
 
-    /// Whether every index has what the copy had when it was first found caught up, or has failed.
+    /// Whether every index has failed, or has reached the position at which the copy was first seen
+    /// to have caught up. It hurries the first that has not.
     pub fn is_built(&self, designs: &Designs) -> bool {
         let partition = &self.context.partition;
         let Some(position) = self.context.caught_up_at() else {

@@ -23,7 +23,7 @@ use crate::{Error, Result, collation};
 /// A reader stops caching leaves after this many entries, so that a long scan evicts nothing.
 const CACHED_ENTRIES: u64 = 4096;
 
-/// The indexes of one partition. Changes to them must take turns.
+/// The indexes of one partition. The caller makes one change to them at a time.
 pub struct KeyIndexes {
     context: Arc<PartitionContext>,
     compile: Option<KeyCompiler>,
@@ -229,6 +229,7 @@ pub struct KeyReader {
     entries_read: u64,
 }
 
+/// Turns a read that would have had to wait for the disk into `None`.
 fn settle<T>(index: &Index, read: Result<T, TreeError>) -> Result<Option<T>> {
     match read {
         Ok(found) => Ok(Some(found)),

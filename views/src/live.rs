@@ -42,7 +42,7 @@ struct Computation {
     replies: watch::Receiver<Option<Result<Reply>>>,
     /// How many subscribers have joined. Each needs an attempt that began after it came.
     joined: watch::Sender<u64>,
-    /// How many had when the last attempt began, and why it gave no reply.
+    /// How many had joined when the last attempt began, and its error if it gave no reply.
     attempts: watch::Receiver<(u64, Option<Error>)>,
 }
 
@@ -99,7 +99,8 @@ impl LiveViews {
         query: LiveQuery,
         start: impl FnOnce(LiveQuery, Publisher) -> AbortHandle,
     ) -> Result<(Arc<Computation>, u64)> {
-        // Declared before the lock, since dropping one that has failed may take that.
+        // Declared first so that it is dropped after the guard: dropping the last reference to a
+        // computation takes the same lock.
         let known;
         let mut queries = self.queries.lock();
         known = queries.get(&query).and_then(Weak::upgrade);

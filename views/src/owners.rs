@@ -62,12 +62,12 @@ pub trait Question: Serialize + DeserializeOwned + Clone + Send + Sync + 'static
     fn answer(&self, view: &View, local: &LocalIndex, cancel: &Cancel) -> Result<Self::Answer>;
 }
 
-/// The attempts of one operation. Its patience counts from its first failure.
+/// The attempts of one operation. The time allowed for them counts from the first failure.
 #[derive(Default)]
 pub struct Retries(Option<Retry>);
 
 impl Retries {
-    /// Waits for a newer map if that may mend `error`, and there is time.
+    /// Waits for a newer map if that may mend `error` and there is time. Otherwise it fails.
     pub async fn after(&mut self, bucket: &Bucket, error: Error) -> Result<()> {
         let Error::Store(error) = error else {
             return Err(error);

@@ -138,7 +138,7 @@ impl Views {
             .collect()
     }
 
-    /// The result cache's counts. Never waits.
+    /// The counts of queries, and of the result cache's hits and misses. Never waits.
     pub fn stats(&self) -> Stats {
         let results = &self.context.results;
         Stats {
@@ -171,7 +171,7 @@ pub fn name_engine(engine: &Engine) -> (&'static str, Option<String>) {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Describe;
 
-/// That of one partition's.
+/// The state of a view's index in one partition.
 #[derive(Default, Serialize, Deserialize)]
 pub struct IndexInfo {
     pending_docs: u64,
@@ -181,7 +181,8 @@ pub struct IndexInfo {
     failed_docs: u64,
     /// The first ids, and their reasons.
     failures: Vec<(Vec<u8>, String)>,
-    /// With the entry key of the row at fault, if one is, so that the least is the one to show.
+    /// The kind, the entry key of the row at fault (or none), and the reason. The least of the
+    /// partitions' errors is shown: the worst kind, and then the first row.
     error: Option<(ErrorKind, Vec<u8>, String)>,
 }
 

@@ -17,7 +17,7 @@ use crate::script::{Cancel, ReduceFunction, ReduceInput, Row, ScriptError};
 use crate::tree::Access;
 use crate::{Result, Views};
 
-/// The rows are cut into at most this many batches, and then into about three.
+/// The rows are tried in about three large batches, and in at most this many small ones.
 const BATCHES_MAX: usize = 64;
 const PARTIALS_PER_CALL: usize = 3;
 /// Sums differ by this share or less when only the order of adding differs.

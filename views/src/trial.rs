@@ -20,7 +20,7 @@ const DEFAULT_LIMIT: usize = 1000;
 
 /// The most documents that one trial reads, and how much of their bodies.
 const MAX_DOCUMENTS: usize = 10_000;
-const MAX_DOCUMENT_BYTES: usize = 32 << 20;
+const MAX_BODY_BYTES: usize = 32 << 20;
 
 /// A sample is spread over at most this many documents and bytes, the oldest of the bucket.
 /// In a cluster they are those with the lowest keys.
@@ -177,8 +177,8 @@ fn read_keys(bucket: &Bucket, collection: CollectionId, keys: &[Value]) -> Resul
             }
             read => changes.add_document(key.as_bytes(), read?),
         }
-        if changes.body_bytes() > MAX_DOCUMENT_BYTES {
-            let reason = format!("try at most {MAX_DOCUMENT_BYTES} bytes of documents");
+        if changes.body_bytes() > MAX_BODY_BYTES {
+            let reason = format!("try at most {MAX_BODY_BYTES} bytes of documents");
             return Err(Error::BadRequest(reason));
         }
     }
@@ -205,7 +205,7 @@ fn read_sample(
             wanted -= 1;
             changes.add(change);
         }
-        if wanted == 0 || seen_bytes > SAMPLED_BYTES || changes.body_bytes() > MAX_DOCUMENT_BYTES {
+        if wanted == 0 || seen_bytes > SAMPLED_BYTES || changes.body_bytes() > MAX_BODY_BYTES {
             break;
         }
     }
@@ -235,7 +235,7 @@ fn read_sample_by_key(
         }
     }
     let (mut changes, mut keys) = (ChangeBatch::default(), &picked[..]);
-    while !keys.is_empty() && changes.body_bytes() <= MAX_DOCUMENT_BYTES {
+    while !keys.is_empty() && changes.body_bytes() <= MAX_BODY_BYTES {
         let records = bucket.peek_many(keys, Reading::Fresh)?;
         let (read, rest) = keys.split_at(records.len().clamp(1, keys.len()));
         for (key, record) in read.iter().zip(records) {

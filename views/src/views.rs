@@ -34,7 +34,7 @@ pub struct State {
     running: ArcSwap<Designs>,
     /// By partition.
     attached: Box<[ArcSwapOption<Attached>]>,
-    /// Held while either is being changed.
+    /// Held while `running` or `attached` is being changed.
     changing: Mutex<Changing>,
     key_compiler: Option<KeyCompiler>,
     /// This node's saves and deletions take turns, so that at most one holds a thread.
@@ -52,7 +52,7 @@ struct Changing {
     followed: Option<Arc<Settings>>,
 }
 
-/// Its life.
+/// Opening, following the settings, and closing.
 impl Views {
     /// Reads the bucket's design documents, and attaches an embedded bucket's partition. Blocks
     /// briefly.
@@ -146,10 +146,9 @@ impl Views {
             }
         }
         for (name, stored) in &settings.design_documents {
-            let is_same = (before.as_ref()).and_then(|it| it.design_documents.get(name));
-            let is_same = is_same == Some(stored);
+            let stored_before = (before.as_ref()).and_then(|it| it.design_documents.get(name));
             let old = (running.get(name)).filter(|old| !old.is_outdated_by(&settings.manifest));
-            if old.is_some() && is_same {
+            if old.is_some() && stored_before == Some(stored) {
                 continue;
             }
             let definitions = parse(name, stored);
@@ -207,7 +206,7 @@ impl Views {
     }
 }
 
-/// What it has. None of these waits, unless it says so.
+/// Finding design documents and indexes. None of these waits, unless it says so.
 impl Views {
     /// Whether a copy's indexes are far enough for it to be handed the partition. One that cannot
     /// be built counts as built.

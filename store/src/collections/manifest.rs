@@ -19,7 +19,8 @@ const FIRST_ID: u32 = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ScopeId(pub u32);
 
-/// The longest life of a collection's new documents. As a number it is 0, -1 or the seconds.
+/// The longest life of a collection's new documents. As a number, as in Couchbase, it is 0 if
+/// inherited, -1 if unlimited, and otherwise the seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "i32", try_from = "i32")]
 pub enum MaxTtl {
@@ -183,7 +184,7 @@ impl Manifest {
         })
     }
 
-    /// Whether this id was once a collection's, and no longer is.
+    /// Whether no collection has this id or ever will: it was dropped, or the id is a reserved one.
     pub fn has_dropped(&self, id: CollectionId) -> bool {
         id.0 < self.next_collection_id && self.collection(id).is_none()
     }

@@ -1,8 +1,8 @@
 //! Counts one kind of access over a sliding window, sampling more thinly as the load grows.
 //!
 //! A quiet meter counts every access. A busy one picks one in 2, 4, 8... at random and gives it
-//! that weight, so the work per second stays about level whatever the load. The odds lengthen by
-//! the number of accesses, not by the clock, so a burst is measured as well as a trickle.
+//! that weight, so the work per second stays about level whatever the load. The weight rises with
+//! the number of samples taken, not with time, so a burst is measured as well as a trickle.
 //!
 //! Each thread counts into a stripe of its own. A stripe's lock is only ever tried, and a thread
 //! that finds it taken uses the next. Ticks and reports move the stripes into the window's slices.
@@ -19,9 +19,9 @@ use parking_lot::Mutex;
 use super::summary::{HotKey, Outcome, Summary};
 use crate::KeyRef;
 
-/// The odds double each time that a stripe has taken this many samples within one tick.
+/// The weight doubles each time that a stripe has taken this many samples within one tick.
 const SAMPLES_PER_DOUBLING: u32 = 32_768;
-/// A tick sets the odds so that the load it saw would give between one and two times this.
+/// A tick sets the weight so that the load it saw would give one to two times this many samples.
 const SAMPLES_PER_TICK: u64 = 16_384;
 /// Once the window holds this many samples' worth of accesses, its counts are precise enough
 /// that a tick may sample up to `SUSTAINED_THINNING` times more thinly.
@@ -35,7 +35,8 @@ const SLICES: u64 = 12;
 const KEYS_PER_SLICE: usize = 224;
 
 thread_local! {
-    static DIE: Cell<u64> = const { Cell::new(0) };
+    /// The state of this thread's random number generator.
+    static SAMPLER: Cell<u64> = const { Cell::new(0) };
     static HOME_STRIPE: usize = {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         THREADS.fetch_add(1, Relaxed)
@@ -100,19 +101,19 @@ impl Meter {
     pub fn pick(&self) -> Option<Sample> {
         let weight = self.weight.load(Relaxed);
         // Knuth's linear congruential generator, whose high bits are the good ones.
-        let throw = DIE
+        let random = SAMPLER
             .get()
             .wrapping_mul(6_364_136_223_846_793_005)
             .wrapping_add(1_442_695_040_888_963_407);
-        DIE.set(throw);
-        ((throw >> 48) & (weight - 1) == 0).then_some(Sample { weight })
+        SAMPLER.set(random);
+        ((random >> 48) & (weight - 1) == 0).then_some(Sample { weight })
     }
 
     #[inline(never)]
     pub fn count(&self, Sample { weight }: Sample, key: KeyRef<'_>, hash: u64, outcome: Outcome) {
         let home = HOME_STRIPE.with(|home| *home);
         // Seeds each thread's sampler differently.
-        DIE.set(DIE.get().wrapping_add(home as u64));
+        SAMPLER.set(SAMPLER.get().wrapping_add(home as u64));
         let (before, from_home) = self.stripes.split_at(home % self.stripes.len());
         // With more threads in here than stripes, losing a sample is better than waiting.
         let Some(mut stripe) = from_home

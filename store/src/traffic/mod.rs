@@ -1,9 +1,9 @@
 //! Who is asking for which key, and whether to let them.
 //!
 //! A bucket calls [`Traffic::admit`] before and [`Traffic::record`] after each client access to a
-//! key. With no limit or block in force, admitting is one load of a flag. Recording is a throw of
-//! a thread's own die, and only the accesses that it picks are counted (see `meter`). Neither
-//! reads the clock or waits for a lock.
+//! key. With no limit or block in force, admitting is one load of a flag. Recording draws a random
+//! number, and counts only the accesses that this picks (see `meter`). Neither waits for a lock,
+//! and only a limit or a block reads the clock.
 
 mod gate;
 mod guardrails;

@@ -11,7 +11,7 @@ use hashbrown::HashTable;
 
 use crate::{Key, KeyRef};
 
-/// A key is sure to be held if it has more than two in this many of the accesses.
+/// The most keys held. One with more than `2 / CAPACITY` of the accesses is sure to be among them.
 const CAPACITY: usize = 896;
 
 /// How many standard deviations of sampling noise an error margin covers.

@@ -27,10 +27,10 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use smallvec::SmallVec;
+use taproom_store::PartitionId;
 
 pub use partial::Partials;
 pub use stream::Stream;
-use taproom_store::PartitionId;
 
 use self::choice::{Chosen, Marks};
 use self::params::{Freshness, Query, Stale};
@@ -115,10 +115,11 @@ impl Views {
         let answer = loop {
             let view = self.view(request.design, request.view)?;
             let mut key = SmallVec::<[u8; 128]>::from_slice(&view.id.to_le_bytes());
-            // Both counts only rise, so their sum changes whenever either does.
-            let voids = view.cache_purges.load(Ordering::Acquire)
+            // A purge or a flush changes the key, so that no earlier result is found. Both counts
+            // only rise, so their sum changes whenever either does.
+            let generation = view.cache_purges.load(Ordering::Acquire)
                 + self.context.flushes.load(Ordering::Acquire);
-            key.extend_from_slice(&voids.to_le_bytes());
+            key.extend_from_slice(&generation.to_le_bytes());
             let freshness = Freshness::parse(request.params, view.definition.cache_ttl, |pair| {
                 key.extend_from_slice(pair.as_bytes());
                 key.push(b'&');

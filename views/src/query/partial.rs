@@ -25,7 +25,7 @@ use crate::script::Cancel;
 use crate::tree::{Access, RowSummary, TreeError};
 use crate::{Error, Result, blocking};
 
-/// How many rows and spans a request may come to, and still be tried on the caller's thread.
+/// A request for at most this many rows and spans is first tried on the caller's thread.
 const INSTANT_STEPS: usize = 400;
 /// What an item takes beside its text.
 const ITEM_BYTES: usize = size_of::<Item>();
@@ -254,7 +254,8 @@ impl Snapshots {
 }
 
 impl Page {
-    /// Reductions come in batches, and their size is known only afterwards.
+    /// Leaves the groups beyond `bytes_max` for the next page. Custom reductions are computed in
+    /// batches, so a page can outgrow its size before that is known.
     fn trim(&mut self, bytes_max: usize) {
         let mut bytes = 0;
         let excess = self.items.iter().enumerate().find_map(|(index, item)| {

@@ -58,7 +58,7 @@ pub struct Ranking {
     best: BinaryHeap<Ranked>,
     bytes: usize,
     offered: u64,
-    /// That of the group being offered.
+    /// The score of the group being offered. Its buffer is reused if the group is not kept.
     score: Vec<u8>,
 }
 

@@ -14,8 +14,8 @@ use crate::design::View;
 use crate::owners::{Topic, Whereabouts, call, moved};
 use crate::{Result, Views};
 
-/// What the pages of all partitions come to. A query holds up to twice as much, and an item more
-/// from each partition.
+/// The size of one page from each partition, together. A query holds up to twice as much, and an
+/// item more from each partition.
 const PAGES_BYTES: usize = 1 << 20;
 /// Pages begin small, since a page of the reply may end on its size, and then double.
 const FIRST_PAGE_ITEMS: usize = 256;

@@ -26,7 +26,7 @@ const DOCUMENTS_AHEAD: u64 = 127;
 
 /// The rest of a reply that is too long to be held whole. It reads the snapshots that its start did.
 pub struct Stream {
-    /// Absent only while it is on another thread, or once it has failed.
+    /// Absent while a piece is being rendered, and once the reply has ended or failed.
     renderer: Option<Box<Renderer>>,
     /// The id and size of a document that the last row is waiting for. It is too large to be held
     /// until the caller is ready to send it.

@@ -14,7 +14,7 @@ use super::process::WorkerFailure;
 use super::protocol::{Checked, Program, Reply, Request, Role};
 use super::{Cancel, ScriptError, ScriptHost};
 
-/// A function's source.
+/// The longest source of a function.
 const MAX_SOURCE_BYTES: usize = 256 << 10;
 /// Fewer calls than this are not worth waking a second worker for.
 const MIN_CHUNK_CALLS: usize = 64;

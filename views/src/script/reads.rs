@@ -10,7 +10,7 @@ use taproom_store::vbucket_of;
 
 use super::{Batch, Document, json};
 
-/// The number of partitions that Couchbase clients hash keys into.
+/// `meta.vb` is the vBucket among this many, whatever number the bucket shows to the SDKs.
 const VBUCKETS: usize = 1024;
 
 /// What a function can see of one argument.

@@ -45,7 +45,7 @@ pub fn from_json(text: &[u8], context: &mut Context) -> JsValue {
 /// boa is quicker with numbers that it holds as integers.
 pub fn number(number: f64) -> JsValue {
     let integer = number as i32;
-    // It overflows on `-i32::MIN`, so that one stays a double.
+    // boa overflows when it negates `i32::MIN`, so that one stays a double.
     if f64::from(integer).to_bits() == number.to_bits() && integer != i32::MIN {
         integer.into()
     } else {

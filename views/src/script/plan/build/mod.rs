@@ -1,6 +1,6 @@
 //! Turns boa's syntax tree into a plan, in the worker. This file resolves names and functions.
 //!
-//! Every error is the construct that stopped it, worded to follow "uses boa because of".
+//! Every error names the construct that stopped it, and is shown as the view's `engine_reason`.
 
 mod expression;
 mod regexp;

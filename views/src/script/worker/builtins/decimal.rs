@@ -71,7 +71,7 @@ impl Decimal {
         self.exponent
     }
 
-    /// The same for the last.
+    /// The power of ten of the last such digit.
     pub fn lowest(&self) -> i32 {
         self.exponent - self.digits.len().saturating_sub(1) as i32
     }

@@ -2,7 +2,8 @@
 //!
 //! Without the `u` flag V8 never folds them so, but boa does. To a pattern that cannot name them
 //! they are like any other foreign character, so private-use ones take their places in the match.
-//! boa also finds `s`, `k` and `i` in `[\W]`, for their sake, so that class is written out for it.
+//! Because `\W` holds those three, boa also matches `s`, `k` and `i` with `[\W]`. So inside a class,
+//! `\W` is replaced by ranges that leave them out.
 
 use boa_engine::object::builtins::JsRegExp;
 use boa_engine::{Context, JsObject, JsResult, JsString, JsValue, js_string};
