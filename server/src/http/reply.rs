@@ -30,6 +30,7 @@ pub struct Reply {
     rest: Option<Producer>,
     /// Whether `bytes` already count against the in-flight budget.
     is_leased: bool,
+    reports_write: bool,
 }
 
 impl Reply {
@@ -41,6 +42,7 @@ impl Reply {
             bytes: Bytes::new(),
             rest: None,
             is_leased: false,
+            reports_write: false,
         }
     }
 
@@ -101,6 +103,16 @@ impl Reply {
     pub(super) fn with_extensions(mut self, extensions: Extensions) -> Self {
         self.extensions = extensions;
         self
+    }
+
+    /// Marks the reply to a request that has written, on a route that may also only read.
+    pub(super) fn after_write(mut self) -> Self {
+        self.reports_write = true;
+        self
+    }
+
+    pub(super) fn reports_write(&self) -> bool {
+        self.reports_write
     }
 
     pub(super) fn status(&self) -> StatusCode {

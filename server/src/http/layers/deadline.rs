@@ -1,8 +1,8 @@
 //! Bounds a reply's wait for memory.
 //!
 //! A large reply waits for its share of the in-flight budget until `--deadline-ms`, and is then a
-//! 503. No other reply sets a timer. A write's wait for its bucket has the same deadline, which the
-//! store keeps, since only it knows whether the write has begun.
+//! 503, unless it reports a write. No other reply sets a timer. A write's wait for its bucket has
+//! the same deadline, which the store keeps, since only it knows whether the write has begun.
 
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -30,7 +30,7 @@ impl<S: Inner> Service<Routed> for Deadline<S> {
     fn call(&mut self, routed: Routed) -> Self::Future {
         let lease = LeaseReply {
             session: routed.request.session.clone(),
-            has_written: routed
+            is_write_route: routed
                 .route
                 .is_ok_and(|route| route.need.rights().contains(Rights::WRITE)),
         };
@@ -40,7 +40,7 @@ impl<S: Inner> Service<Routed> for Deadline<S> {
 
 pub struct LeaseReply {
     session: Arc<Session>,
-    has_written: bool,
+    is_write_route: bool,
 }
 
 impl Finish for LeaseReply {
@@ -55,7 +55,7 @@ impl Finish for LeaseReply {
             match self.session.reserve(bytes).await {
                 Ok(lease) => Ok(reply.with_lease(lease)),
                 // 503 would say that the write had not been made.
-                Err(_) if self.has_written => Ok(reply),
+                Err(_) if self.is_write_route || reply.reports_write() => Ok(reply),
                 Err(error) => Err(error),
             }
         })

@@ -88,8 +88,13 @@ impl Envelope {
             .failure
             .as_ref()
             .filter(|_| ending.results + ending.effects.mutations == 0);
-        Reply::bytes(JSON, out)
-            .with_status(refusal.map_or(StatusCode::OK, |error| status_of(error.kind)))
+        let reply = Reply::bytes(JSON, out)
+            .with_status(refusal.map_or(StatusCode::OK, |error| status_of(error.kind)));
+        if ending.effects.mutations > 0 {
+            reply.after_write()
+        } else {
+            reply
+        }
     }
 
     pub fn write_head(&self, out: &mut Vec<u8>, answer: &Answer) {
