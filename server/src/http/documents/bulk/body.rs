@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use taproom_store::{
-    Action, CollectionId, Document, Durability, EditRequest, MAX_ATOMIC_PARTS, Manifest, Part,
-    Write, json, pace,
+    Action, CollectionId, Document, Durability, EditRequest, Error, MAX_ATOMIC_PARTS, Manifest,
+    Part, Write, json, pace,
 };
 
 use super::line::{Intent, Line};
@@ -149,8 +149,11 @@ impl Terms {
         let name = match (named, intent) {
             (None, Intent::Act(_)) => return Ok(self.collection),
             (None, Intent::Patch(..)) => (self.manifest.collection(self.collection))
-                .map(|usual| usual.name.clone())
-                .unwrap_or_default(),
+                .ok_or_else(|| Error::UnknownCollection {
+                    manifest_uid: self.manifest.uid(),
+                })?
+                .name
+                .clone(),
             (Some(text), _) => {
                 let not_text = || ApiError::bad_request("collection must be a string");
                 collection_named(&json::string(text).ok_or_else(not_text)?)?
