@@ -120,10 +120,15 @@ impl Listing {
                 out.push(b'}');
                 continue;
             }
-            if read_ahead.len() == 0 {
-                read_ahead = self.read_from(&key)?.into_iter();
-            }
-            let read = read_ahead.next().expect("the first key is always read");
+            let bucket = &self.keyspace.bucket;
+            let read = if bucket.shared().is_none() {
+                bucket.peek_record(self.keyspace.key(&key))
+            } else {
+                if read_ahead.len() == 0 {
+                    read_ahead = self.read_from(&key)?.into_iter();
+                }
+                read_ahead.next().expect("the first key is always read")
+            };
             if let Some(read) = read
                 .map(|it| it.and_then(Record::into_document))
                 .transpose()
@@ -142,19 +147,16 @@ impl Listing {
         Ok(Pause::Full)
     }
 
-    /// Reads this key, and in a cluster some that follow, to save round trips.
+    /// Reads this key and some that follow it, which saves round trips in a cluster.
     fn read_from(&self, first: &Bytes) -> Result<Vec<Result<Option<Record>, Error>>, Error> {
-        let bucket = &self.keyspace.bucket;
-        let count = bucket.shared().map_or(1, |_| READ_AHEAD_KEYS);
         let names = [first]
             .into_iter()
             .chain(self.page.as_slice().iter().map(|(name, _)| name));
-        let collection = self.keyspace.key(first).collection;
         let keys: Vec<_> = names
-            .take(count)
-            .map(|name| collection.key(name.clone()))
+            .take(READ_AHEAD_KEYS)
+            .map(|name| self.keyspace.collection.key(name.clone()))
             .collect();
-        bucket.peek_many(&keys, Reading::Fresh)
+        self.keyspace.bucket.peek_many(&keys, Reading::Fresh)
     }
 
     fn open_row(&mut self, out: &mut Vec<u8>, key: &[u8]) {
