@@ -198,7 +198,8 @@ pub(super) fn check_name(name: &str) -> Result<(), AccessError> {
         || name.contains(|c: char| c == ':' || c.is_control())
     {
         return invalid(format!(
-            "a user name has 1 to {MAX_NAME_BYTES} bytes, and no colon or control character"
+            "the name of a user or a group has 1 to {MAX_NAME_BYTES} bytes, and no colon or \
+             control character"
         ));
     }
     Ok(())

@@ -15,7 +15,7 @@ pub enum AccessError {
     /// The file could not be read or replaced. The users in force are unchanged.
     #[error("cannot use {}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
-    /// The same, in a cluster.
+    /// A cluster's catalog could not be read or changed.
     #[error(transparent)]
     Catalog(#[from] taproom_store::Error),
 }

@@ -86,9 +86,9 @@ pub struct Accounts {
     editing: Lane,
     /// One thread, so that a flood of wrong passwords takes at most one core from everybody else.
     hashing: Lane,
-    /// Keys the remembered passwords.
+    /// The key of the hashes by which passwords are remembered.
     secret: hmac::Key,
-    /// Keys the salts shown for unknown names.
+    /// The key from which the salts shown for unknown names are made.
     decoy_secret: hmac::Key,
 }
 
@@ -102,7 +102,8 @@ impl Accounts {
         let accounts = Self::new(folder, None, administrator, protection)?;
         let mut roster = file::load(folder).map_err(|cause| file_error(folder, cause))?;
         accounts.check_name_is_free(&roster)?;
-        // For good: otherwise a later start with --await-setup would bring back an old password.
+        // The named administrator is removed from the file too. Otherwise a later start with
+        // --await-setup would bring back an old password.
         if accounts.has_own_password() && roster.named.take().is_some() {
             file::save(folder, &roster).map_err(|cause| file_error(folder, cause))?;
         }
@@ -362,7 +363,7 @@ impl Accounts {
         Ok(())
     }
 
-    /// Retires the users that it no longer has.
+    /// Puts a roster in force, and retires the users that it has changed or lacks.
     fn adopt(&self, Roster { directory, named }: Roster) {
         let directory = Arc::new(directory);
         for (name, old) in &self.directory.swap(directory.clone()).users {

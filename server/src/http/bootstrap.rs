@@ -52,8 +52,8 @@ async fn stream_pool(request: Request) -> Result<Reply, ApiError> {
     stream(request, |request| Ok(describe_pool(request))).await
 }
 
-/// Sends a description, and again after each change of the set-up or the cluster, until the bucket is dropped or
-/// the server stops.
+/// Sends a description, and again after each change of the set-up or the cluster, until the bucket
+/// is dropped or the server stops.
 async fn stream(
     request: Request,
     describe: fn(&Request) -> Result<Value, ApiError>,

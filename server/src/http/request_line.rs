@@ -19,7 +19,7 @@ impl RequestLine {
     #[inline]
     pub(super) fn escape(&mut self, read: &[u8], begins_request: bool) -> Option<Vec<u8>> {
         if begins_request {
-            // Not a matter of course: the start of a pipelined request may have come already.
+            // The read may be the middle of a pipelined request, whose start has come already.
             let starts = [&b"GET /"[..], b"POST /", b"HEAD /"];
             self.is_open = starts.iter().any(|start| read.starts_with(start));
         }

@@ -101,6 +101,7 @@ impl AsyncWrite for Transport {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        // What hyper writes while no reply is owed is its own refusal of a request.
         if let ([head], false) = (slices, self.session.owes_reply.load(Relaxed)) {
             let status = head.get("HTTP/1.1 ".len()..).and_then(|rest| rest.get(..3));
             self.refusal = status.and_then(|status| StatusCode::from_bytes(status).ok());

@@ -162,7 +162,8 @@ impl Session {
     ) -> Result<&Arc<Selection>, Failure> {
         let bucket = self.authorize(Rights::empty())?.bucket();
         let (user, manifest) = (self.user()?, bucket.manifest());
-        // A client would ask again until its timeout for a collection that it is told is unknown.
+        // A client that is told of an unknown collection asks again until its timeout. So one that
+        // has lost the bucket, or knows no collections, is told that it lacks the right instead.
         let is_told = !user.sees(bucket.name()) || !self.features.has(Feature::Collections);
         match manifest.collection(collection) {
             Some(found) if is_told || sees_collection(user, bucket.name(), &found.name) => {

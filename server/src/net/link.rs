@@ -54,7 +54,8 @@ struct State {
     peer: SocketAddr,
     local: SocketAddr,
     budget: Arc<Budget>,
-    /// The phase, above a count of phase changes that tells two visits to one phase apart.
+    /// The count of phase changes times [`PHASE_COUNT`], plus the phase. The count tells two
+    /// visits to one phase apart.
     phase_stamp: AtomicU64,
     moved_bytes: AtomicU64,
     write_blocked: AtomicBool,

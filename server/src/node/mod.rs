@@ -39,7 +39,7 @@ pub use hosted::HostedBucket;
 pub use large::{LeaseError, lease_document};
 use setup::SetupFile;
 pub use setup::{ExternalAddress, Setup};
-pub use topology::{Advertised, COUCHBASE_VERSION, Topology};
+pub use topology::{Advertised, COUCHBASE_VERSION, REPLICAS_NOTE, Topology};
 
 /// Under the 30 s that orchestrators commonly allow before they kill.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(20);
@@ -232,7 +232,8 @@ impl Node {
         self.change(move |node| node.setup.update(&change)).await
     }
 
-    /// Hands its partitions over, lets requests under way finish for up to `grace`, then syncs and closes every bucket.
+    /// Hands its partitions over, lets requests under way finish for up to `grace`, then syncs and
+    /// closes every bucket.
     pub async fn stop(self: &Arc<Self>, grace: Duration) -> Result<(), Error> {
         if let Some(cluster) = &self.cluster {
             cluster.leave(HANDOVER_PATIENCE).await;
@@ -274,7 +275,7 @@ impl Node {
         hosted
     }
 
-    /// Closes its views.
+    /// Hides a bucket from new requests, and closes its views.
     fn stop_hosting(&self, name: &str) -> Option<Arc<HostedBucket>> {
         let mut all = BTreeMap::clone(&self.hosted.load());
         let hosted = all.remove(name)?;

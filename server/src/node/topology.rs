@@ -18,7 +18,8 @@ use crate::insight::now;
 pub const COUCHBASE_VERSION: &str = "7.6.0-0000-community";
 /// The version's first two numbers, as Couchbase packs them.
 const CLUSTER_COMPATIBILITY: u32 = (7 << 16) | 6;
-const REPLICAS_NOTE: &str = "replicaNumber";
+/// The bucket setting that, above 0, has the map show each standby as a replica.
+pub const REPLICAS_NOTE: &str = "replicaNumber";
 const BUCKET_CAPABILITIES: [&str; 16] = [
     "couchapi",
     "durableWrite",

@@ -1,5 +1,6 @@
-//! Couchbase's bucket settings that have no effect here. They are kept in the bucket's notes and
-//! echoed, because programs read back what they set.
+//! Couchbase's bucket settings that do not change how documents are kept. They are stored in the
+//! bucket's notes and echoed, because programs read back what they set. `numVBuckets` and
+//! `replicaNumber` also shape the vBucket map.
 //!
 //! Each is checked as Couchbase would, since an SDK may abort on a value that it cannot parse.
 
@@ -8,6 +9,7 @@ use taproom_store::{Settings, VBUCKETS_NOTE};
 
 use crate::http::ApiError;
 use crate::http::form::{Form, flag, number};
+use crate::node::REPLICAS_NOTE;
 
 enum Values {
     Words(&'static [&'static str]),
@@ -21,7 +23,7 @@ static SETTINGS: [(&str, Values); 13] = [
         BUCKET_TYPE,
         Values::Words(&["couchbase", "membase", "ephemeral", "memcached"]),
     ),
-    ("replicaNumber", Values::Numbers(0, 3)),
+    (REPLICAS_NOTE, Values::Numbers(0, 3)),
     ("replicaIndex", Values::Flag),
     (
         "evictionPolicy",
@@ -108,7 +110,7 @@ pub(super) fn defaults(settings: &Settings) -> [(&'static str, Value); 8] {
     };
     [
         (BUCKET_TYPE, json!("membase")),
-        ("replicaNumber", json!(0)),
+        (REPLICAS_NOTE, json!(0)),
         ("replicaIndex", json!(false)),
         ("evictionPolicy", json!(eviction)),
         ("compressionMode", json!("off")),

@@ -56,7 +56,7 @@ async fn get(request: Request) -> Result<Reply, ApiError> {
 
 async fn read_settings(request: &mut Request) -> Result<Form, ApiError> {
     let form = Form::read(request).await?;
-    // Every form's name is logged already.
+    // `Form::read` has noted the name for the log already.
     let [_name, settings @ ..] = &EFFECTIVE;
     form.note_for_audit(request, settings);
     Ok(form)

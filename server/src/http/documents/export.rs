@@ -1,8 +1,9 @@
 //! `/B/_export`: a snapshot of a bucket as JSON lines, from which it can be restored exactly.
 //!
 //! The first line holds the settings, collections, guardrails, design documents and indexes. Then
-//! comes a `_bulk` line for each document, and for each tombstone that has attributes, since a transaction
-//! may be staged in one. The last line is their count. An export without a count is incomplete.
+//! comes a `_bulk` line for each document, and for each tombstone that has attributes, since a
+//! transaction may be staged in one. The last line is their count. An export without a count is
+//! incomplete.
 //!
 //! With `since` it is incremental: it has only what changed after an earlier export, deletions too.
 
@@ -37,7 +38,7 @@ pub(super) async fn snapshot(request: Request) -> Result<Reply, ApiError> {
     let mut export = Export {
         changes,
         is_incremental: since.is_some(),
-        now_s: bucket.clock().now().as_secs(),
+        now_s: bucket.clock().now_s(),
         count: 0,
         damage: None,
     };
@@ -117,7 +118,7 @@ fn write_line(out: &mut Vec<u8>, line: &Value) {
 struct Export {
     changes: Tail,
     is_incremental: bool,
-    now_s: u64,
+    now_s: u32,
     count: u64,
     damage: Option<Error>,
 }
@@ -143,8 +144,7 @@ impl Export {
     }
 
     fn write(&mut self, out: &mut Vec<u8>, record: &Record) {
-        let is_gone = !record.version().is_retrievable()
-            || (1..=self.now_s).contains(&record.meta.expiry.into());
+        let is_gone = !record.version().is_retrievable() || record.meta.has_expired(|| self.now_s);
         let collection = self.changes.manifest().collection(record.key.collection);
         let Some(collection) = collection.filter(|_| self.is_incremental || !is_gone) else {
             return;

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use taproom_sqlpp::{Error, ErrorKind, Result, Value, parse_duration};
-use taproom_store::{Durability, json};
+use taproom_store::json;
 
+use crate::http::buckets::durability_named;
 use crate::node::sql::Request;
 
 /// What the SDKs use unless they are told otherwise.
@@ -165,7 +166,8 @@ impl Fields {
             "signature" => self.style.omits_signature = !given.flag()?,
             "client_context_id" => {
                 let id = Some(given.text()?).filter(|id| id.len() <= MAX_CONTEXT_ID_BYTES);
-                self.style.context_id = Some(id.ok_or_else(|| given.refuse("at most 256 bytes"))?);
+                let too_long = || given.refuse(&format!("at most {MAX_CONTEXT_ID_BYTES} bytes"));
+                self.style.context_id = Some(id.ok_or_else(too_long)?);
             }
             "timeout" => {
                 // As in Couchbase, one that is not positive sets no limit of its own.
@@ -194,13 +196,7 @@ impl Fields {
             "durability_level" => {
                 options.durability = given.parse(
                     "one of Couchbase's levels, such as persistToMajority",
-                    |text| match text {
-                        "" | "none" | "majority" => Some(Durability::Logged),
-                        "majorityAndPersistActive" | "persistToMajority" => {
-                            Some(Durability::Persist)
-                        }
-                        _ => None,
-                    },
+                    |level| durability_named(if level.is_empty() { "none" } else { level }),
                 )?;
             }
             "tximplicit" if !given.flag()? => {}

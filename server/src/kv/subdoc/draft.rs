@@ -91,7 +91,7 @@ impl Draft {
         self.attributes.is_some()
     }
 
-    /// Leaves what a deletion does.
+    /// Keeps only what survives a deletion: the system attributes.
     pub fn delete(&mut self) {
         let attributes = self
             .attributes

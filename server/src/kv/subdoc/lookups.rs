@@ -78,16 +78,6 @@ impl Lookups {
         self.flags.tombstones()
     }
 
-    pub fn results(
-        &self,
-        vbucket_uuid: u64,
-        document: &Document,
-    ) -> impl Iterator<Item = Result<Bytes, Status>> {
-        self.specs
-            .iter()
-            .map(move |spec| spec.run(vbucket_uuid, document))
-    }
-
     pub fn answer(&self, to: ReplyTo, vbucket_uuid: u64, document: &Document, output: &mut Output) {
         let (success, failure) = if document.meta.is_tombstone() {
             (
@@ -109,8 +99,8 @@ impl Lookups {
             };
         }
         let mut pieces = Vec::with_capacity(2 * self.specs.len());
-        for result in self.results(vbucket_uuid, document) {
-            let (status, value) = match result {
+        for spec in &self.specs {
+            let (status, value) = match spec.run(vbucket_uuid, document) {
                 Ok(value) => (Status::Success, value),
                 Err(status) => {
                     head.status = failure;

@@ -31,7 +31,7 @@ bitflags! {
         const CREATE_AS_DELETED = 0x08;
         /// Makes a tombstone a document.
         const REVIVE = 0x10;
-        /// Asks for a replica's copy. There is only the one.
+        /// Lets a cluster's standby answer.
         const REPLICA_READ = 0x20;
     }
 }

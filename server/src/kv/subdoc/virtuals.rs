@@ -37,7 +37,7 @@ impl Virtual {
         let value = match self {
             Self::Document => {
                 let mut described = describe(document, vbucket_uuid);
-                // It takes reading the whole body.
+                // The checksum reads the whole body, so it is worked out only when asked for.
                 if path == self.name().as_bytes() || path.ends_with(CHECKSUM.as_bytes()) {
                     described[CHECKSUM] = checksum(&document.body).into();
                 }

@@ -25,7 +25,7 @@ pub(super) struct Local<'a> {
     collection: CollectionId,
     /// One at least.
     copies: PerPartition<Arc<Partition>>,
-    /// Those of each copy. They differ only while the collection's indexes are being changed.
+    /// Each copy's indexes. They differ only while the collection's indexes are being changed.
     indexes: PerPartition<Arc<[KeyIndex]>>,
     /// For each index of the first copy.
     readers: Vec<OnceCell<Option<PerPartition<Reader>>>>,

@@ -63,7 +63,7 @@ impl Names<'_> {
     }
 
     pub async fn find(&self, label: Label) -> Result<Arc<Compiled>> {
-        // It may have been evicted, and so have missed a PREPARE FORCE, without knowing yet.
+        // A node without a lease may have been evicted, and so have missed a PREPARE FORCE.
         if (self.node.cluster.as_ref()).is_some_and(|it| !it.lease().holds()) {
             return Err(ErrorKind::Unavailable.because("this node has no lease now; retry shortly"));
         }

@@ -147,7 +147,8 @@ impl<'a> Owners<'a> {
             .unwrap_or_default())
     }
 
-    /// What SQL++ sees of a document that a client would see so.
+    /// Turns a client's view of a document into a scan's. A lock hides the CAS from clients, so
+    /// the owner is asked for the true one.
     fn as_scanned(&self, id: &str, document: Option<Document>) -> Result<Option<Document>> {
         if document
             .as_ref()

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use taproom_sqlpp::{ErrorKind, Result, Statement};
 use taproom_store::sharing::NodeId;
 
-/// What the texts and names of all of them may take. A compiled statement is some tens of times that.
+/// What the texts and names of all of them may take. A compiled statement takes some tens of times
+/// the size of its text.
 const MAX_TEXT_BYTES: usize = 2 << 20;
-/// What each counts for besides.
+/// What each is charged on top of its text and its name.
 const ENTRY_BYTES: usize = 64;
 
 pub struct Compiled {

@@ -21,7 +21,7 @@ use crate::node::{HostedBucket, Node};
 
 #[derive(Default)]
 pub struct Request {
-    /// The statement. `prepared` comes before it.
+    /// The statement. It is ignored if `prepared` names one.
     pub text: Option<String>,
     pub prepared: Option<String>,
     pub context: String,

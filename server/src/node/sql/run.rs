@@ -14,7 +14,7 @@ use super::session::{Session, Waiter};
 use crate::access::User;
 use crate::node::Node;
 
-/// About how much of a long reply is in memory at once, twice over.
+/// The size at which a piece of a long reply is handed over.
 pub(super) const PIECE_BYTES: usize = 128 << 10;
 
 /// One statement, with all that it needs to run on any thread.

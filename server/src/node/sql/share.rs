@@ -126,7 +126,7 @@ impl Shares {
     }
 }
 
-/// The end of a conversation at which the partitions are.
+/// The owner's end of a conversation.
 pub(super) struct Answering {
     shares: Arc<Shares>,
     hosted: Arc<HostedBucket>,

@@ -153,14 +153,14 @@ impl Reader {
                 .tail(self.collection, self.place.as_ref())
                 .await??,
             selection: self.selection.clone(),
-            now_s: self.bucket.clock().now().as_secs(),
+            now_s: self.bucket.clock().now_s(),
             sent: self.sent,
             limit: self.limit,
         });
         if let Some(collection) = self.collection {
             self.bucket.settings().check_collection(collection)?;
         }
-        // A record, the one after it, and its row.
+        // Three bodies are held at once: a record, the next one read ahead, and the row.
         let large_bytes = Some(rows.tail.largest_body_bytes()).filter(|it| *it > FREE_BYTES);
         let (session, bytes) = (&listener.session, 3 * large_bytes.unwrap_or(0));
         let _lease = session.reserve_within(bytes, out.patience(session)).await?;

@@ -31,7 +31,7 @@ impl Selection {
     }
 
     /// A deletion has no type, so it is always shown. So is a damaged record.
-    fn admits(&self, change: &Change, now_s: u64) -> bool {
+    fn admits(&self, change: &Change, now_s: u32) -> bool {
         let has_type = |Record { meta, body, .. }: &Record| {
             self.kind.as_ref().is_none_or(|(field, kind)| {
                 let value = json::member(body, field).filter(|_| meta.is_json);
@@ -40,9 +40,9 @@ impl Selection {
         };
         change.key().name.starts_with(&self.prefix)
             && match change {
-                // The row of its expiry is about to follow.
+                // An expired document is left out, since the row of its expiry is about to follow.
                 Change::Record(record) if !record.meta.is_tombstone() => {
-                    !(1..=now_s).contains(&record.meta.expiry.into()) && has_type(record)
+                    !record.meta.has_expired(|| now_s) && has_type(record)
                 }
                 _ => true,
             }
@@ -52,9 +52,10 @@ impl Selection {
 pub(super) struct Rows {
     pub tail: Tail,
     pub selection: Arc<Selection>,
-    pub now_s: u64,
-    /// How many the reply has had, and may have. An atomic write's rows all go, even beyond that.
+    pub now_s: u32,
+    /// How many rows the reply has had.
     pub sent: u64,
+    /// How many it may have. An atomic write's rows all go, even beyond that.
     pub limit: u64,
 }
 

@@ -1,6 +1,6 @@
 //! Both kinds of patch, as edits of the stored text: bytes that they do not touch stay as written.
 //!
-//! A patch runs on its bucket's writer thread, so the work that one may do is limited.
+//! Other writes may have to wait for a patch, so the work that one may do is limited.
 
 mod merge;
 mod operations;
