@@ -2,17 +2,27 @@
 
 use std::mem::discriminant;
 
-use crate::error::{ErrorKind, Result};
-use crate::syntax::{Expr, Let, Select, Slot, SortTerm, Variable};
+use crate::error::{Error, ErrorKind, Result};
+use crate::syntax::{Expr, Let, Operator, Select, Slot, SortTerm, Variable};
 
 struct Groups {
-    /// Normalized.
+    /// Each key's normalized expression, and the slot that holds its value.
     keys: Vec<(Expr, Slot)>,
     /// The variables that only rows have.
     of_rows: Vec<Variable>,
 }
 
+fn not_grouped(expr: &str) -> Error {
+    ErrorKind::NotGrouped.because(format!(
+        "Expression {expr:.200} must depend only on group keys or aggregates"
+    ))
+}
+
 impl Groups {
+    fn row_variable(&self, expr: &Expr) -> Option<&Variable> {
+        (self.of_rows.iter()).find(|it| *expr == Expr::Variable(it.slot))
+    }
+
     fn rewrite(&self, expr: &mut Expr) -> Result<()> {
         if self
             .keys
@@ -25,9 +35,14 @@ impl Groups {
                 return Ok(());
             }
         }
+        // Even if the whole document is a key, its group keeps only the value, and no metadata.
+        if let Expr::Operation(Operator::Meta, operands) = expr
+            && let Some(document) = self.row_variable(&operands[0])
+        {
+            return Err(not_grouped(&format!("META({})", document.name)));
+        }
         let (start, names) = expr.as_path();
-        let variable = (self.of_rows.iter()).find(|it| *start == Expr::Variable(it.slot));
-        let path = variable.map(|it| {
+        let path = self.row_variable(start).map(|it| {
             names
                 .iter()
                 .fold(it.name.to_string(), |path, name| path + "." + name)
@@ -38,9 +53,7 @@ impl Groups {
             .try_for_each(|it| self.rewrite(it));
         match path {
             Some(path) if rewritten.is_err() || matches!(expr, Expr::Variable(_)) => {
-                Err(ErrorKind::NotGrouped.because(format!(
-                    "Expression {path:.200} must depend only on group keys or aggregates"
-                )))
+                Err(not_grouped(&path))
             }
             _ => rewritten,
         }

@@ -1,4 +1,4 @@
-//! SQL++ on documents that are kept in memory. The server's tests cover the language.
+//! SQL++ on documents that are kept in memory. The server's tests cover most of the language.
 
 // Helpers here fail the test that calls them, which is what `unwrap` does.
 #![allow(clippy::unwrap_used)]
@@ -6,4 +6,5 @@
 mod cluster;
 mod fuzz;
 mod generator;
+mod grouping;
 mod model;
