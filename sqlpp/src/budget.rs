@@ -20,7 +20,7 @@ const BRIEF_TIME: Duration = Duration::from_micros(200);
 const BRIEF_VALUE_BYTES: usize = 32 << 10;
 const BRIEF_HELD_BYTES: usize = 256 << 10;
 
-/// What the keys of one document in one index may cost.
+/// What it may cost to work out the entries of one document in one index.
 const INDEXING_STEPS: u64 = 1 << 20;
 const INDEXING_TIME: Duration = Duration::from_secs(10);
 
@@ -62,7 +62,8 @@ pub struct Budget {
     held_bytes: Cell<usize>,
     /// How much it has taken from the shared memory.
     taken_bytes: Cell<usize>,
-    /// The size and purpose of the largest claim, which an error names. Any may be the last straw.
+    /// The size and purpose of the largest claim. An error names that one, since the claim that
+    /// happens to pass the limit may be small.
     largest: Cell<(usize, &'static str)>,
 }
 
@@ -184,6 +185,7 @@ impl Budget {
         }
     }
 
+    /// Counts so many more bytes as held, unless that would pass a limit.
     fn take(&self, bytes: usize) -> Result<()> {
         let (_, purpose) = self.largest.get();
         let (held, taken) = (self.held_bytes.get() + bytes, self.taken_bytes.get());

@@ -63,7 +63,7 @@ pub trait Partitions {
     /// The document that has this id now, if it is in one of them.
     fn get(&self, id: &str) -> Result<Option<Document>>;
 
-    /// Hears that these ids are about to be read, so that the waits for memory can overlap.
+    /// A hint that these ids are about to be read, so that the waits for memory can overlap.
     fn prefetch(&self, _ids: &[Text]) {}
 
     /// Visits every document of one snapshot of each, in any order. It may leave out those whose
@@ -83,7 +83,7 @@ pub trait Partitions {
     /// partitions can give them. They stay the same throughout the run.
     fn entries(&self, index: usize) -> Result<Option<PerPartition<&dyn Entries>>>;
 
-    /// Hears that a scan read many more documents than it kept. An index on `keys` would serve.
+    /// Records that a scan read many more documents than it kept. An index on `keys` would serve.
     fn note_full_scan(&self, documents: u64, keys: &str);
 }
 

@@ -12,7 +12,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::evaluator::{Binding, Evaluator, Origin};
 use crate::functions::Purity;
 use crate::parser;
-use crate::restriction::{Conjunct, Spans, Subject, each_element};
+use crate::restriction::{Conjunct, DOCUMENT, Spans, Subject, each_element};
 use crate::syntax::{Expr, IndexSyntax, Operator, Slot};
 use crate::value::{Text, Value, key};
 
@@ -22,7 +22,7 @@ pub const INDEX_VERSION: u32 = 1;
 
 const MAX_KEYS: usize = 32;
 const MAX_DEFINITION_BYTES: usize = 16 << 10;
-/// A document with a longer entry, or with more than the second in all, gets none.
+/// A document gets no entries if one of them, or all of them together, would be longer than these.
 const MAX_ENTRY_BYTES: usize = 8 << 10;
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
@@ -149,7 +149,7 @@ impl IndexDefinition {
                     subject: if key.is_array {
                         each_element(&key.expr, document)
                     } else {
-                        Subject::whole(key.expr.normalized(&[(document, 0)]))
+                        Subject::whole(key.expr.normalized(&[(document, DOCUMENT)]))
                     },
                     expr: key.expr,
                     is_descending: key.is_descending,

@@ -152,7 +152,7 @@ pub struct Statement {
 
 /// All that one run of a statement is given.
 pub struct Run<'a> {
-    /// Unused ones are ignored.
+    /// Those that the statement does not use are ignored.
     pub parameters: &'a Parameters,
     /// Whether UPDATE and UPSERT leave a document's expiry as it is.
     pub preserves_expiry: bool,
@@ -162,7 +162,7 @@ pub struct Run<'a> {
     pub budget: &'a Budget,
     /// Takes each result.
     pub results: &'a mut dyn FnMut(&Value) -> Result<()>,
-    /// Is told what was written.
+    /// Gets the count of the writes, and the errors of those that failed.
     pub effects: &'a mut Effects,
 }
 

@@ -10,7 +10,7 @@ use crate::syntax::{
     Term, Variable,
 };
 
-/// Gives each part of WHERE to the first term after which it can be told.
+/// Gives each part of WHERE to the last term that it uses, so that rows are dropped early.
 fn place_filters(rows: &mut Rows) {
     for condition in std::mem::take(&mut rows.filter) {
         let uses_let = condition.any(&|it| {

@@ -16,7 +16,7 @@ const MAX_KEYSPACES: usize = 64;
 pub struct Bindings {
     pub slots: usize,
     pub parameters: HashMap<Text, Slot>,
-    /// With each thing that the statement does to it.
+    /// Each keyspace, with all that the statement does to it.
     pub keyspaces: Vec<(KeyspaceName, Vec<Privilege>)>,
     pub reads_system: bool,
 }
@@ -61,7 +61,7 @@ pub struct Binder<'a> {
     /// The bucket and scope of `query_context`, or nothing.
     pub(super) context: &'a [Text],
     pub(super) scope: Vec<Entry>,
-    /// The part of the scope that an aggregate's argument may not use.
+    /// The parts of the scope that the argument of the present aggregate may not use.
     pub(super) hidden: Vec<std::ops::Range<usize>>,
     pub(super) document: Document,
     /// Aliases that ORDER BY may use where a name would be ambiguous.
@@ -160,7 +160,7 @@ impl<'a> Binder<'a> {
         Ok(Expr::Variable(*slot))
     }
 
-    /// The one document that is in scope. `what` is that which needs it.
+    /// The one document that is in scope. `what` names the expression that needs it, for an error.
     pub(super) fn only_document(&mut self, what: &str) -> Result<Expr> {
         let advice = match self.document {
             Document::At(place) => return self.variable_at(place),
@@ -188,7 +188,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// The names that `path` stands for, given that a full one has `len`.
+    /// The parts of `path`. A lone name is completed from `query_context`, to `len` parts.
     pub(super) fn in_context(&self, path: &Path, len: usize) -> Vec<Text> {
         let is_relative = !path.is_absolute && path.parts.len() == 1;
         let context = self

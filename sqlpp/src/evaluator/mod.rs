@@ -96,7 +96,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// The claim covers them while they are used.
+    /// The values of several expressions, and a claim on their memory. Keep it while they are used.
     fn values(&mut self, all: &[Expr]) -> Result<(SmallVec<[Value; 3]>, Held<'a>)> {
         let (mut values, mut held) = (SmallVec::new(), self.budget.claim("an expression"));
         self.budget.step()?;

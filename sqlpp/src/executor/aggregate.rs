@@ -16,7 +16,7 @@ use crate::value::key;
 
 pub struct Groups<'a> {
     grouping: &'a Grouping,
-    /// By the keys of their keys.
+    /// Each group's accumulators, by the [encoded](crate::value::key) values of GROUP BY.
     by_keys: BTreeMap<Vec<u8>, Vec<Accumulator>>,
     scratch: Vec<u8>,
     held: Held<'a>,

@@ -84,6 +84,7 @@ impl<'a> Executor<'a> {
         self.replay(evaluator, term, rows.into(), next)
     }
 
+    /// Calls `next` for each collected row, having noted what `term` will ask the nodes for.
     fn replay(
         &self,
         evaluator: &mut Evaluator<'_>,
@@ -114,9 +115,7 @@ impl<'a> Executor<'a> {
     /// The ids that the term has for the row in the frame, unless it must be searched.
     fn ids_of(&self, evaluator: &mut Evaluator<'_>, term: &Term) -> Result<Option<Vec<Text>>> {
         if let Some(keys) = &term.keys {
-            let keys = evaluator.value(keys)?;
-            let keys = keys.as_array().unwrap_or(std::slice::from_ref(&keys));
-            return Ok(Some(ids_among(keys)));
+            return Ok(Some(ids_among(evaluator.value(keys)?.as_list())));
         }
         let access = self.access(evaluator, term, Wants::default())?;
         Ok(match access.map(|it| it.method) {

@@ -10,7 +10,7 @@ use crate::value::Value;
 
 const MAX_NAME_BYTES: usize = 250;
 
-/// The object after WITH. SDKs send members that mean nothing on one node, so none is refused.
+/// The object after WITH. SDKs send members that only tune Couchbase's engine, so none is refused.
 fn options_of(evaluator: &mut Evaluator<'_>, options: Option<&Expr>) -> Result<Value> {
     match options.map(|it| evaluator.value(it)).transpose()? {
         Some(options) if options.as_object().is_none() => Err(invalid("WITH needs an object")),
@@ -93,7 +93,7 @@ impl Executor<'_> {
                 let mut names = Vec::new();
                 for expr in given {
                     let value = evaluator.value(expr)?;
-                    for name in value.as_array().unwrap_or(std::slice::from_ref(&value)) {
+                    for name in value.as_list() {
                         names.push(
                             name.as_text()
                                 .ok_or_else(|| invalid("BUILD INDEX needs names"))?

@@ -51,7 +51,17 @@ fn index_steps(scan: &IndexScan<'_>, keyspace: &OpenKeyspace<'_>, depends_on_row
     )
 }
 
-impl Explainer<'_, '_, '_> {
+impl<'e, 'x, 'v> Explainer<'e, 'x, 'v> {
+    fn new(executor: &'e Executor<'x>, evaluator: &'e mut Evaluator<'v>) -> Result<Self> {
+        executor.budget.may_block()?;
+        Ok(Self {
+            executor,
+            evaluator,
+            steps: Vec::new(),
+            depth: 0,
+        })
+    }
+
     fn say(&mut self, step: impl AsRef<str>) {
         self.steps.push("  ".repeat(self.depth) + step.as_ref());
     }
@@ -209,7 +219,7 @@ impl Explainer<'_, '_, '_> {
         }
     }
 
-    /// Says whether the results come in order.
+    /// Adds the steps of one SELECT, and says whether its results come in order.
     fn select(
         &mut self,
         query: &Query,
@@ -335,13 +345,7 @@ impl Executor<'_> {
         (term, within): Located<'_>,
         work: Work,
     ) -> Result<Vec<String>> {
-        self.budget.may_block()?;
-        let mut explainer = Explainer {
-            executor: self,
-            evaluator,
-            steps: Vec::new(),
-            depth: 0,
-        };
+        let mut explainer = Explainer::new(self, evaluator)?;
         match (work, within) {
             (Work::Results { rows }, Some((query, select))) => {
                 let is_ordered = explainer.select(query, select, (0, rows))?;
@@ -360,13 +364,7 @@ impl Executor<'_> {
     }
 
     pub fn explain(&self, evaluator: &mut Evaluator<'_>, action: &Action) -> Result<Value> {
-        self.budget.may_block()?;
-        let mut explainer = Explainer {
-            executor: self,
-            evaluator,
-            steps: Vec::new(),
-            depth: 0,
-        };
+        let mut explainer = Explainer::new(self, evaluator)?;
         match action {
             Action::Select(query) => explainer.query(query)?,
             Action::Mutate(mutation) => explainer.mutation(mutation)?,

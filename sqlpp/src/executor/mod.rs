@@ -5,7 +5,8 @@
 //! The stages are `Executor`'s methods, a module for each.
 //!
 //! In a cluster, `scatter` sends a `fragment` of the statement to the nodes, each runs its `share`
-//! with the same stages, and `gather` merges what they give. A join works `ahead` for many rows.
+//! with the same stages, and `gather` merges what they give. `ahead` collects the rows of a join,
+//! so that one request serves many of them.
 
 mod accumulator;
 mod aggregate;

@@ -120,7 +120,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// Any of the first `left` of them may be on the page.
+    /// Sends the first `left` results, since any of those may be on the statement's page.
     fn share_results(
         &self,
         evaluator: &mut Evaluator<'_>,

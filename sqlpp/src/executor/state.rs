@@ -72,7 +72,8 @@ pub struct Executor<'a> {
     pub(super) budget: &'a Budget,
     /// A share has only the one that its fragment reads.
     keyspaces: Vec<Option<OpenKeyspace<'a>>>,
-    /// Has an entry for each term with a probe that has been read. It gets its table the next time.
+    /// The hash tables of joins, by the term's slot. `None` marks a term that has been read
+    /// without one, and may get one the next time.
     pub(super) tables: RefCell<HashMap<Slot, Option<Rc<Table<'a>>>>>,
     /// The terms that the nodes have been seen to look up for each row.
     pub(super) read_by_row: RefCell<HashSet<Slot>>,

@@ -38,7 +38,7 @@ struct Pending {
 
 pub struct Writer<'w> {
     pub keyspace: &'w OpenKeyspace<'w>,
-    /// The target's.
+    /// The slot of the target's variable.
     pub slot: Slot,
     pub returning: Option<&'w Projection>,
     /// Present if a document that has changed may be tested and changed again.
@@ -75,6 +75,10 @@ impl<'a> Batch<'a> {
     }
 }
 
+fn dml_error(kind: ErrorKind, id: &str, reason: impl std::fmt::Display) -> Error {
+    kind.because(format!("DML Error: {reason}: {id:.300}"))
+}
+
 fn failed(id: &str, error: &StoreError) -> Error {
     let (kind, reason) = match error {
         StoreError::Exists => (ErrorKind::KeyExists, "Duplicate Key".to_owned()),
@@ -82,10 +86,10 @@ fn failed(id: &str, error: &StoreError) -> Error {
         StoreError::CasMismatch => (ErrorKind::CasMismatch, "CAS mismatch".to_owned()),
         other => (ErrorKind::Write, other.to_string()),
     };
-    kind.because(format!("DML Error: {reason}: {id:.300}"))
+    dml_error(kind, id, reason)
 }
 
-/// `None` if the value says nothing.
+/// `None` for MISSING and NULL, which give no expiry.
 fn expiry_of(value: &Value) -> Result<Option<u32>, String> {
     match value {
         Value::Missing | Value::Null => Ok(None),
@@ -101,7 +105,7 @@ impl Writer<'_> {
     fn refuse(&mut self, id: &str, reason: impl std::fmt::Display) {
         self.effects
             .errors
-            .push(ErrorKind::Write.because(format!("DML Error: {reason}: {id:.300}")));
+            .push(dml_error(ErrorKind::Write, id, reason));
     }
 
     fn default_expiry(&self) -> Option<u32> {
@@ -238,7 +242,7 @@ impl Writer<'_> {
         })
     }
 
-    /// It changes the target's slot in the frame.
+    /// Applies the batch's writes. RETURNING and retries overwrite the target's slot in the frame.
     pub fn flush(&mut self, evaluator: &mut Evaluator<'_>, batch: &mut Batch<'_>) -> Result<()> {
         while !batch.pending.is_empty() {
             let mut all = std::mem::take(&mut batch.pending).into_iter();

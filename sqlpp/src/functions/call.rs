@@ -25,9 +25,9 @@ pub struct Function {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purity {
     Pure,
-    /// When the statement began.
+    /// The time, which is the same throughout one run of a statement.
     PerStatement,
-    /// Each call may give another.
+    /// Chance or the clock, so each call may give another result.
     Volatile,
 }
 
@@ -79,7 +79,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// What NOW gives.
+    /// What NOW gives: the time at which this run first asked for it.
     pub fn began_ms(&self) -> i64 {
         *self.began_ms.get_or_init(clock)
     }

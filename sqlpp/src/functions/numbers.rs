@@ -100,10 +100,8 @@ pub(super) fn random(call: &Call<'_>) -> Outcome {
 
 /// The bits at one position, or at an array of them. The lowest is 1.
 pub(super) fn mask(positions: &Value) -> Outcome<i64> {
-    let positions = positions
-        .as_array()
-        .unwrap_or(std::slice::from_ref(positions));
     positions
+        .as_list()
         .iter()
         .try_fold(0, |mask, position| match position {
             Value::Int(position @ 1..=64) => Ok(mask | 1 << (position - 1)),

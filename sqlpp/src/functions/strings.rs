@@ -41,7 +41,7 @@ pub fn title(text: &str) -> String {
     lower(text).chars().map(capitalise).collect()
 }
 
-/// A place counted from `base`, or the number before that if there is none.
+/// A place counted from `base`, or `base - 1` if nothing was found.
 pub fn position(found: Option<usize>, base: i64) -> Value {
     (found.map_or(-1, |place| place as i64) + base).into()
 }
@@ -58,7 +58,7 @@ pub fn character_position(call: &Call<'_>, base: i64) -> Outcome {
 /// A separator, then strings and arrays of strings.
 pub fn join(call: &Call<'_>) -> Outcome {
     let separator = call.text(0)?;
-    let parts = (call[1..].iter()).flat_map(|it| it.as_array().unwrap_or(std::slice::from_ref(it)));
+    let parts = call[1..].iter().flat_map(Value::as_list);
     let parts: Vec<_> = (parts.map(Value::as_text).collect::<Option<_>>()).ok_or(Stop::Null)?;
     call.check_size(parts.len(), separator.len())?;
     Ok(parts.join(separator).into())
@@ -79,7 +79,7 @@ pub fn pad<'a>(call: &Call<'a>) -> Outcome<(&'a str, String)> {
     Ok((kept, padding))
 }
 
-/// Tells the characters that a trim removes.
+/// The test for the characters that a trim removes.
 pub fn trimmed(call: &Call<'_>) -> Outcome<impl Fn(char) -> bool> {
     let listed = call.optional(1, Call::text)?;
     let listed: Option<HashSet<_>> = listed.map(|it| it.chars().collect());

@@ -89,7 +89,7 @@ impl Parser<'_> {
             syntax.keys = self.list(Self::index_key)?;
             self.expect(")")?;
         }
-        // One node holds every partition.
+        // It is ignored, since an index is partitioned as its bucket is.
         if self.take_all(&["PARTITION", "BY", "HASH", "("]) {
             self.list_until(")", Self::expr)?;
         }

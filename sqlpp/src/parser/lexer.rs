@@ -4,7 +4,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::value::{Text, Value, parse_number};
 
 /// The longest statement. Larger values belong in parameters.
-pub const MAX_STATEMENT_BYTES: usize = 1 << 20;
+const MAX_STATEMENT_BYTES: usize = 1 << 20;
 
 /// Longer ones first.
 const SYMBOLS: [&str; 26] = [

@@ -127,11 +127,11 @@ impl Parser<'_> {
             return self.expect(")").map(|()| query);
         }
         let starts_with_from = self.is("FROM");
-        let mut clauses = starts_with_from.then(|| self.clauses()).transpose()?;
+        let clauses = starts_with_from.then(|| self.clauses()).transpose()?;
         self.expect("SELECT")?;
         let is_distinct = self.choose(&[("DISTINCT", true), ("ALL", false)]) == Some(true);
         let projection = self.projection()?;
-        let (rows, grouping) = clauses.take().map_or_else(|| self.clauses(), Ok)?;
+        let (rows, grouping) = clauses.map_or_else(|| self.clauses(), Ok)?;
         let select = Select {
             rows,
             grouping,

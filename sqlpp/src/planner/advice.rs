@@ -1,23 +1,23 @@
 //! The index that would spare a term its scan.
 
 use super::analysis::TermPlan;
-use crate::restriction::Conjunct;
+use crate::restriction::{Conjunct, DOCUMENT};
 use crate::syntax::{Expr, quoted};
 
 const MAX_KEYS: usize = 4;
 
-/// The text of a normalized path, or of functions of one. `element` names a loop's variable.
-fn text_of(expr: &Expr, element: bool) -> Option<String> {
+/// The text of a normalized path, or of functions of one. A loop's variable is called `v`.
+fn text_of(expr: &Expr, is_in_loop: bool) -> Option<String> {
     match expr {
-        Expr::Variable(1..) if element => Some("v".to_owned()),
-        Expr::Member(object, name) if **object == Expr::Variable(0) => Some(quoted(name)),
+        Expr::Variable(slot) if is_in_loop && *slot != DOCUMENT => Some("v".to_owned()),
+        Expr::Member(object, name) if **object == Expr::Variable(DOCUMENT) => Some(quoted(name)),
         Expr::Member(object, name) => {
-            Some(format!("{}.{}", text_of(object, element)?, quoted(name)))
+            Some(format!("{}.{}", text_of(object, is_in_loop)?, quoted(name)))
         }
         Expr::Call(function, arguments) if arguments.len() == 1 => Some(format!(
             "{}({})",
             function.name(),
-            text_of(&arguments[0], element)?
+            text_of(&arguments[0], is_in_loop)?
         )),
         _ => None,
     }

@@ -2,20 +2,21 @@
 
 use foldhash::HashMap;
 
-use crate::restriction::Conjunct;
+use crate::restriction::{Conjunct, DOCUMENT};
 use crate::syntax::{
     Action, Body, Comparison, Expr, Join, MutationKind, Operator, Query, Select, Slot, Source, Term,
 };
 use crate::value::Text;
 
-/// The paths of a document that are used, or `None` if more than paths and its id are.
+/// The paths of a document that are used. `None` if all of it is, or any metadata but its id.
 pub type Uses = Option<Vec<Vec<Text>>>;
 
 pub struct TermPlan {
     /// One for each of [`Term::conditions`].
     pub conjuncts: Vec<Conjunct>,
+    /// What each of those conditions uses of the document.
     pub(super) conjunct_uses: Vec<Uses>,
-    /// By the rest of the query.
+    /// What the rest of the query uses of it.
     pub(super) other_uses: Uses,
     /// ORDER BY, normalized and with whether each term is DESC, if an index could give that order.
     pub(super) order: Option<Vec<(Expr, bool)>>,
@@ -80,7 +81,7 @@ fn order(query: &Query, select: &Select, slot: Slot) -> Option<Vec<(Expr, bool)>
         let aliased = items.find(|item| item.slot.map(Expr::Variable).as_ref() == Some(&term.expr));
         let expr = aliased.map_or(&term.expr, |item| &item.expr);
         let suits = !term.moves_unknowns && expr.depends_only_on(&[slot]);
-        suits.then(|| (expr.normalized(&[(slot, 0)]), term.is_descending))
+        suits.then(|| (expr.normalized(&[(slot, DOCUMENT)]), term.is_descending))
     });
     terms
         .collect::<Option<_>>()
@@ -126,7 +127,7 @@ impl Plan {
         }
     }
 
-    /// Not the subqueries in its expressions.
+    /// Adds the terms of its FROM clauses, but not those of the subqueries in its expressions.
     fn add_query(&mut self, query: &Query) {
         let select = match &query.body {
             Body::Select(select) => select,

@@ -16,7 +16,7 @@ const MAX_RANGES: usize = 4096;
 /// What the conjuncts together allow of one subject.
 pub struct Restricted {
     pub spans: Spans,
-    /// The conjuncts that say no more than that.
+    /// The places of the conjuncts that are true of every value in the spans.
     pub settled: Vec<usize>,
     pub depends_on_row: bool,
 }

@@ -21,7 +21,7 @@ const MAX_SIEVES: usize = 3;
 pub struct Wants {
     /// The order of ORDER BY.
     pub order: bool,
-    /// It stops after so many rows, if they come in any order that it wants.
+    /// It stops after so many rows, unless it must sort them first.
     pub rows: Option<u64>,
     /// It writes new documents as it goes, and must not meet them.
     pub snapshot: bool,
@@ -106,7 +106,7 @@ pub fn choose<'k>(
     whole_scan(plan, evaluator)
 }
 
-/// The way that serves any row.
+/// A scan of every document. It does not depend on the other terms of the row.
 pub fn whole_scan<'k>(plan: &TermPlan, evaluator: &mut Evaluator<'_>) -> Result<Access<'k>> {
     Ok(Access {
         method: Method::Scan(sieves(plan, evaluator)?),

@@ -10,8 +10,8 @@ use crate::syntax::{Comparison, Expr, Kind, Loop, LoopKind, Operator, Range, Slo
 use crate::value::{Value, key};
 
 /// The document's slot in a normalized expression.
-const DOCUMENT: Slot = 0;
-/// The slot of a loop's variable that no statement wrote.
+pub const DOCUMENT: Slot = 0;
+/// The variable of the loop that `x IN array`, or an index on a plain array, is rewritten to.
 const ELEMENT: Slot = Slot::MAX / 2;
 /// Each test of an element has a copy of its array's expression, so a larger one is not looked into.
 const MAX_ARRAY_NODES: usize = 32;
@@ -20,8 +20,9 @@ const MAX_ARRAY_NODES: usize = 32;
 #[derive(Debug)]
 pub struct Subject {
     pub expr: Expr,
-    /// Present if the question is about each element of it. Only the elements that satisfy these
-    /// are known. Each is normalized as an array of its values.
+    /// Present if the question is about each element of it, as for an array index. It holds the
+    /// parts of that index's WHEN, since only the elements that satisfy them have entries. Each
+    /// part is normalized as `ARRAY part FOR .. END`.
     pub element_filter: Option<Vec<Expr>>,
 }
 

@@ -4,9 +4,9 @@ use super::query::Expr;
 
 #[derive(Clone, Debug, Default)]
 pub struct IndexSyntax {
-    /// None for a primary index.
+    /// Empty for a primary index.
     pub keys: Vec<KeySyntax>,
-    /// With its text.
+    /// Its WHERE, with the text of that.
     pub condition: Option<(Expr, String)>,
 }
 

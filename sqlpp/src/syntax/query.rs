@@ -9,13 +9,13 @@ pub type Slot = usize;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
     Constant(Value),
-    /// Until it is bound.
+    /// The binder replaces it with a variable, or with a member of the document.
     Name(Text),
-    /// Until it is bound. A positional one has its number as its name.
+    /// The binder replaces it with [`Self::Fixed`]. A positional one has its number as its name.
     Parameter(Text),
-    /// Until it is bound.
+    /// The binder moves it to the [`Grouping`], and leaves a variable here.
     Aggregate(Box<Aggregate>),
-    /// `COUNT(*) OVER ()`, until it is bound.
+    /// `COUNT(*) OVER ()`. The binder replaces it with a variable.
     Total,
     Variable(Slot),
     /// A variable that has one value throughout a run, as a parameter has.
@@ -251,7 +251,8 @@ pub struct Select {
 pub struct Rows {
     pub terms: Vec<Term>,
     pub lets: Vec<Let>,
-    /// What must all be true. The binder moves each to the first term after which it can be told.
+    /// What must all be true. The binder moves each part to the last term that it uses, unless
+    /// it uses a LET or a volatile function.
     pub filter: Vec<Expr>,
 }
 
@@ -290,7 +291,7 @@ pub enum Join {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {
-    /// Until it is bound.
+    /// The binder replaces it with [`Self::Keyspace`].
     Path(Path),
     /// Its place among the statement's keyspaces.
     Keyspace(usize),

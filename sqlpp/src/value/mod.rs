@@ -268,6 +268,11 @@ impl Value {
         }
     }
 
+    /// The elements of an array. Any other value stands for a list of one.
+    pub(crate) fn as_list(&self) -> &[Self] {
+        self.as_array().unwrap_or(std::slice::from_ref(self))
+    }
+
     pub(crate) fn as_object(&self) -> Option<&Container<Member>> {
         match self {
             Self::Object(object) => Some(object),

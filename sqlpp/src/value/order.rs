@@ -22,7 +22,7 @@ impl Value {
         }
     }
 
-    /// The order that `<` asks about, or the unknown value that keeps it from being told.
+    /// The order that `<` asks about, or the MISSING or NULL that leaves it undecided.
     #[inline]
     pub(crate) fn compare(&self, other: &Self) -> Result<Ordering, Self> {
         match (self, other) {
