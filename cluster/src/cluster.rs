@@ -29,7 +29,8 @@ use crate::node::{creation, garbage, reconciler};
 use crate::status::Status;
 use crate::transport::{Keys, listen};
 
-/// For the copies to finish their writes. After that the fence refuses them.
+/// How long closing waits for the copies to finish their writes. After that the next owner's fence
+/// refuses them.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(20);
 
 /// This node's part in a cluster.
@@ -39,9 +40,9 @@ pub struct Cluster {
     editor: Arc<Editor>,
     membership: Arc<Membership>,
     layouts: watch::Sender<Arc<Layout>>,
-    /// Until it starts.
+    /// Taken out when the node starts.
     listener: Mutex<Option<(TcpListener, Keys)>>,
-    /// Once it has.
+    /// Set when the node starts.
     copies: OnceLock<Arc<Copies>>,
     creating: tokio::sync::Mutex<()>,
     tasks: TaskTracker,

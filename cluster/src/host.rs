@@ -7,8 +7,9 @@ use taproom_store::{Bucket, Partition, PartitionId, Settings};
 
 use crate::catalog::Entry;
 
-/// The server. All but the last two methods may block, and are called off the runtime. The first
-/// four are called one at a time, and must not wait for an edit of the catalog.
+/// The server. `is_built` and `responder` are called on the runtime, and must not wait. The other
+/// methods may block. Those about buckets, settings and entries are called one at a time, and must
+/// not wait for an edit of the catalog.
 pub trait Host: Send + Sync {
     /// The store has opened a bucket, which has no copies yet.
     fn bucket_opened(&self, bucket: &Arc<Bucket>);

@@ -14,9 +14,9 @@ use crate::node::session::Session;
 pub struct Status {
     /// It changes if the node is evicted.
     pub this_node: NodeId,
-    /// Without one, the rest may be out of date.
+    /// Without a lease, the other fields may be out of date.
     pub has_lease: bool,
-    /// The catalog's.
+    /// The catalog's revision.
     pub revision: u64,
     /// Those that this node was given.
     pub databases: Vec<DatabaseStatus>,
@@ -26,7 +26,7 @@ pub struct Status {
     pub buckets: Vec<BucketStatus>,
     /// How far the partitions are from where they should be.
     pub rebalance: Rebalance,
-    /// This node's.
+    /// This node's problems with the cluster.
     pub problems: Vec<Problem>,
 }
 

@@ -37,7 +37,7 @@ const TABLES: &str = "
         report_number bigint NOT NULL DEFAULT 0,
         report bytea) WITH (fillfactor = 20)";
 const READ_FORMAT: &str = "SELECT format FROM taproom_database";
-/// It always writes, which proves what it reads.
+/// It always writes, because only a successful write proves that what it reads is replicated.
 const CLAIM: &str = "UPDATE taproom_database
     SET home = coalesce(home, $1, id), secret = coalesce(secret, $2)
     RETURNING id, home, created, secret";

@@ -105,7 +105,7 @@ impl Snapshot {
         }
     }
 
-    /// The next one. No retry mends an error.
+    /// The next snapshot, from a renewal's reply. No retry mends an error.
     pub fn after(&self, this_node: NodeId, reply: &[Row]) -> Result<Self> {
         let lines = reply.iter().map(Line::read).collect::<Result<Vec<_>, _>>();
         let lines = lines.map_err(unreadable)?;

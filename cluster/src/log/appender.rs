@@ -34,7 +34,7 @@ enum Job {
 pub(super) struct Appender {
     pub log: Arc<dyn SharedLog>,
     pub claim: Claim,
-    /// The partition has at most 16 commits under way. `None` once it has ended.
+    /// `None` once it has ended. It needs no bound, since a partition has few commits under way.
     queue: Mutex<Option<VecDeque<Job>>>,
     arrival: Notify,
     /// As the last acknowledged statement left them.
@@ -63,7 +63,8 @@ impl Appender {
         *self.marks.lock()
     }
 
-    /// Takes in the answer to a rewrite, whose other marks an append may have overtaken.
+    /// Takes the size and the purged mark from the answer to a rewrite. Its other marks are left
+    /// out, since an append may have overtaken them.
     pub fn note_rewritten(&self, marks: Marks) {
         let mut own = self.marks.lock();
         (own.bytes, own.rows, own.purged) = (marks.bytes, marks.rows, marks.purged);

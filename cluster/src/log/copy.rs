@@ -55,6 +55,7 @@ pub(super) struct Copy {
     pub controls: Arc<Controls>,
     /// It has read the log up to here, which may be beyond its last record.
     read: Seqno,
+    /// Whether it has taken a page of records since it was opened.
     has_begun: bool,
 }
 

@@ -16,7 +16,8 @@ pub(super) struct Mover<'a> {
     to: Arc<dyn SharedLog>,
     /// How much the other database has, once it has been emptied.
     copied: Option<Seqno>,
-    /// One whose outcome is unknown. Another group from the same place might differ from it.
+    /// A group whose outcome is unknown. It is sent again as it is, since one that was read anew
+    /// from the same place might differ from it.
     unanswered: Option<Group>,
 }
 

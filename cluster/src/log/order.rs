@@ -24,32 +24,29 @@ pub trait CopyEvents: Send + Sync {
 pub struct Order {
     /// The database that has the partition.
     pub log: Arc<dyn SharedLog>,
-    /// Its part there.
+    /// What the replica is to do with that log.
     pub duty: Duty,
     /// How far the slowest of the partition's standbys has read, if it has any.
     pub followers_at: Option<Seqno>,
 }
 
-/// A replica's part. One that has released an epoch follows, until it is given a later one.
+/// A replica's role. One that has released an epoch is a standby until it is given a later one.
+///
+/// Each `epoch` is the one that the map has for the partition.
 #[derive(Clone)]
 pub enum Duty {
     /// Be a standby.
     Follow,
     /// Fence the log, read all of it, and be the owner.
     Serve {
-        /// The map's.
         epoch: u64,
         /// The last owner, if it was evicted.
         blocker: Option<NodeId>,
     },
     /// Finish the writes under way, and be a standby.
-    Release {
-        /// The map's.
-        epoch: u64,
-    },
+    Release { epoch: u64 },
     /// Serve while copying the log to another database, and release once that has all of it.
     Move {
-        /// The map's.
         epoch: u64,
         /// The other database.
         to: Arc<dyn SharedLog>,
@@ -79,7 +76,8 @@ impl Duty {
 }
 
 impl Order {
-    /// Whether the two ask for the same work.
+    /// Whether the two ask for the same work, so that the replica's task need not be interrupted.
+    /// `followers_at` does not count: it changes all the time, and the cleaner reads the latest.
     pub(super) fn is_like(&self, other: &Self) -> bool {
         let work = |it: &Self| {
             let address = |log: &Arc<dyn SharedLog>| Arc::as_ptr(log).addr();

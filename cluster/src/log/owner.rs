@@ -25,8 +25,8 @@ pub(super) struct Owner<'a> {
 }
 
 impl Owner<'_> {
-    /// Serves until the order changes, the log is fenced or the move is done, and says whether it
-    /// was the last. An error is the local engine's. Either way, the copy is a standby again.
+    /// Serves until the order changes, the log is fenced or a move is done. True if the log has
+    /// moved. An error is the local engine's. Either way, the copy is a standby again.
     pub async fn serve(
         &self,
         promoted: impl FnOnce(),
@@ -70,7 +70,8 @@ impl Owner<'_> {
         let (partition, orders) = (self.copy.partition.clone(), self.orders.clone());
         let (epoch, last_cas) = (self.appender.claim.epoch, self.appender.marks().last_cas);
         let promote = move |_: &Site| {
-            // While this is held no new order is given, so that one which follows finds the owner.
+            // No new order can be given while this is held. So an order to stop either comes first
+            // and is seen here, or comes after the promotion and undoes it.
             let order = orders.borrow();
             let is_wanted = order.duty.serves(epoch);
             if is_wanted {

@@ -35,7 +35,7 @@ struct Shared {
 
 #[derive(Clone, Default)]
 struct Status {
-    /// Never `Released`.
+    /// Never `Released`, which [`Replica::state`] works out from `released` and the order.
     progress: Progress,
     /// The last epoch that it has released, and whether that ended in a move.
     released: Option<(u64, bool)>,
@@ -78,7 +78,7 @@ impl Replica {
     }
 
     /// Replaces its order. On return it serves no epoch but that which the order says to serve.
-    /// Never waits.
+    /// It waits only for a promotion that is under way.
     pub fn order(&self, order: Order) {
         self.orders.send_if_modified(|current| {
             let serving = current.duty.epoch();

@@ -12,7 +12,8 @@ pub const FRESH: i8 = 4;
 pub struct Item {
     /// What it costs to put it in each bin, or `None` if it may not go there.
     pub costs: Vec<Option<i8>>,
-    /// Items of the same kin are spread over the bins, other things being equal. Less than `bins`.
+    /// A number below that of the bins. Items that share it are spread over the bins, other things
+    /// being equal. For a standby, it is the bin of its owner.
     pub kin: usize,
 }
 

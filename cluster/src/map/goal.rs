@@ -5,7 +5,8 @@ use taproom_store::sharing::NodeId;
 use super::balance::{FRESH, Item, balance};
 use super::slots::{Map, Slot};
 
-/// A copy that is on its way is worth less than one that is there, and a closed folder less again.
+/// What it costs to put a partition on a node that is still copying it, and on one that has only a
+/// closed folder of it. A finished copy costs 0, and a node that has nothing costs [`FRESH`].
 const JOINING: i8 = 2;
 const FOLDER: i8 = 3;
 

@@ -51,7 +51,8 @@ struct State {
     buckets: BTreeMap<String, Held>,
     /// The revision of the catalog that the buckets have.
     adopted: u64,
-    /// What the map gives this run of the node, or an earlier one, is ignored.
+    /// The last run of this node that has ended. What the map gives to that one, or to an earlier
+    /// one, is ignored.
     ended: Option<NodeId>,
 }
 
@@ -156,7 +157,7 @@ impl Copies {
         self.events.changed.notified().await;
     }
 
-    /// Never waits.
+    /// Brings every copy in line with the latest snapshot, which it gives too. Never waits.
     pub(super) fn reconcile(&self) -> (Arc<Snapshot>, Round) {
         let mut state = self.state.lock();
         // Read under the lock, it is no older than what has been adopted.
@@ -246,6 +247,7 @@ impl Copies {
     ) -> CopyReport {
         let (actual, before, id) = (running.replica.state(), running.instruction, situation.id);
         let next = before.next(situation, &actual.progress, round.moving < MAX_MOVING);
+        // Giving an order waits for a promotion that is under way, so the same one is not repeated.
         if next != before {
             running.replica.order(next.order(&self.session.databases));
             running.instruction = next;

@@ -41,7 +41,7 @@ impl Directory for Services {
     }
 }
 
-/// To be called at all is the message.
+/// Answers a request to renew now. That has no body, and was carried out when it arrived.
 struct Woken;
 
 impl Responder for Woken {

@@ -14,9 +14,9 @@ use crate::catalog::Snapshot;
 use crate::catalog::rows::{self, Name};
 use crate::map::{self, Map};
 
-/// For other nodes' edits of the map to leave a gap.
+/// How long an edit of the map is tried again, while other nodes' edits keep coming first.
 const MAP_PATIENCE: Duration = Duration::from_secs(20);
-/// Beyond the time that evicting a node may take. New settings can have every document read.
+/// How long a node may take to adopt a change. New settings can make it read every document.
 const ADOPTION_PATIENCE: Duration = Duration::from_mins(1);
 const FIRST_POLL: Duration = Duration::from_millis(2);
 const LONGEST_POLL: Duration = Duration::from_millis(200);

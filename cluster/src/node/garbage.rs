@@ -12,7 +12,7 @@ use super::session::Session;
 use crate::catalog::{Snapshot, rows};
 use crate::map::Map;
 
-/// Finds what a node that died in mid-creation has left.
+/// The longest time between collections. One also finds the rows of a creation that failed.
 const PERIOD: Duration = Duration::from_mins(5);
 /// Lets the other nodes close their copies first.
 const DELAY: Duration = Duration::from_secs(3);

@@ -20,7 +20,7 @@ use crate::postgres::{Connection, DbError};
 const PERIOD: Duration = Duration::from_millis(500);
 /// The period while requests wait for a newer map, and the pause after a failure.
 const SHORT_PERIOD: Duration = Duration::from_millis(100);
-/// However often it is woken.
+/// The shortest period, however often a renewal is asked for.
 const MIN_PERIOD: Duration = Duration::from_millis(4);
 /// A node stops serving this long before others may evict it, since clocks differ in speed.
 const MARGIN: Duration = Duration::from_secs(1);

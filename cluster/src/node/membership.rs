@@ -22,7 +22,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// An SDK fails the requests that it has under way to a node that leaves the map. So a node stays
 /// listed this long after its last partition has gone.
 const LINGER: Duration = Duration::from_millis(500);
-/// For each of the last steps, without which the others only wait for the lease to run out.
+/// For leaving the map, and again for ending the lease. If those fail, the others only have to wait
+/// for the lease to run out.
 const PARTING_PATIENCE: Duration = Duration::from_secs(2);
 const TASK: &str = "joining the cluster";
 
@@ -58,7 +59,7 @@ impl Membership {
         self.heartbeat.lock().clone()
     }
 
-    /// Keeps this node in the map. `joined` hears of the first success or refusal.
+    /// Keeps this node in the map. `joined` is sent the first success or refusal.
     pub async fn stay(&self, copies: &Copies, joined: oneshot::Sender<Result<()>>) {
         let (session, mut joined) = (self.session(), Some(joined));
         loop {
@@ -118,7 +119,7 @@ impl Membership {
         let session = self.session();
         // Changes that were made while it had no lease did not wait for it.
         self.editor.catch_up().await?;
-        // Those in the way may be dead, and then this node is the one to evict them.
+        // Members with another collation may be dead, and then this node is the one to evict them.
         let fits = |it: &Snapshot| self.check_collation(it).is_ok();
         session.wait_for(2 * session.lease_length, fits).await;
         let member = Member {

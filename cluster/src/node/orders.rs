@@ -8,7 +8,7 @@ use crate::databases::Databases;
 use crate::log::{Duty, Order, Progress};
 use crate::map::{self, Slot, Stage};
 
-/// An [`Order`] that can be compared.
+/// An [`Order`] as plain data, with databases by number. The next one is worked out from it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Instruction {
     database: usize,

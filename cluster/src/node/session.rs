@@ -112,7 +112,8 @@ impl Session {
 
 /// The heartbeat's side.
 impl Session {
-    /// Positions wait for the next renewal. Anything else has somebody waiting for it.
+    /// Sets what the next renewal says. A new stage or revision brings that forward, since another
+    /// node may be waiting for it. A new position does not.
     pub(super) fn report(&self, seen: u64, report: Report) {
         let mut outgoing = self.outgoing.lock();
         if seen != outgoing.seen || !has_same_stages(&report, &outgoing.report) {

@@ -34,7 +34,7 @@ const PING_PERIOD: Duration = Duration::from_millis(500);
 const SUSPECT_PINGS: u32 = 3;
 const MAX_SILENT_PINGS: u32 = 12;
 const MAX_WAITING_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
-/// How long a failed link answers for its node, before another is tried.
+/// How long a failed link refuses calls at once, before a new connection is tried.
 const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Link {
@@ -208,7 +208,8 @@ impl Conversation {
             let reason = format!("a request to another node is over {MAX_MESSAGE_BYTES} bytes");
             return Err(Error::Unavailable(reason));
         }
-        // If it had state, the far node then refuses to continue.
+        // The last call was given up, and its reply must not be taken for this one's. If the
+        // responder had state, the far node then refuses to continue.
         if self.is_calling {
             self.end();
             self.number = self.link.conversations.fetch_add(1, Relaxed);

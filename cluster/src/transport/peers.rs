@@ -53,7 +53,7 @@ impl Peers {
         self.link(target.node, address).tell(target);
     }
 
-    /// Fails the calls to every other node.
+    /// Closes the links to the nodes that are not live, which fails the calls to them.
     pub fn keep_only(&self, is_live: impl Fn(NodeId) -> bool) {
         for (_, link) in self.links.write().extract_if(|&node, _| !is_live(node)) {
             link.close();

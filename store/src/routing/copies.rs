@@ -30,7 +30,7 @@ impl Reading {
         }
     }
 
-    /// One node's lease says nothing of another's.
+    /// The reading to ask of another node, of whose lease this node's says nothing.
     #[must_use]
     pub fn for_any_node(self) -> Self {
         if self == Self::Leased {
@@ -82,7 +82,7 @@ impl Copies {
         self.slots.get(usize::from(id.0)).ok_or(Error::NotOwner)
     }
 
-    /// The copy of a name's partition, without the cost of keeping it.
+    /// The copy of a name's partition, for a moment. It is cheaper than cloning the `Arc`.
     #[inline]
     pub fn borrow(&self, name: &[u8]) -> Guard<Option<Arc<Partition>>> {
         self.slots[usize::from(self.id_of(name).0)].copy.load()
@@ -105,7 +105,7 @@ impl Copies {
         self.ids().filter_map(|id| self.any(id)).collect()
     }
 
-    /// Gives the one that was there.
+    /// Puts a copy in a partition's slot, or empties that. Gives the copy that was there.
     pub fn replace(&self, id: PartitionId, copy: Option<Arc<Partition>>) -> Option<Arc<Partition>> {
         self.slots[usize::from(id.0)].copy.swap(copy)
     }

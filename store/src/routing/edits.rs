@@ -175,6 +175,7 @@ impl ApplyParts {
     }
 }
 
+/// Waits until no other conversation has the turn. One that has it itself must not wait for it.
 async fn share_turn<'a>(
     copies: &'a Copies,
     id: PartitionId,

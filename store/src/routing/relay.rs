@@ -1,4 +1,4 @@
-//! Brings word of other nodes' writes to this one's watchers, for as long as it has any.
+//! Wakes this node's watchers when another node has a write. It runs while there are watchers.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -50,7 +50,7 @@ async fn follow_all(router: Arc<Router>) -> Infallible {
 }
 
 async fn follow(router: &Router, node: NodeId) -> Infallible {
-    // The first answer always counts, since it may have written before it was asked.
+    // The first answer always wakes them, since the node may have had a write before it was asked.
     let mut seen = None;
     loop {
         let Err(_): Result<Infallible> = async {

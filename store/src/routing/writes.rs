@@ -56,7 +56,8 @@ async fn write_to(router: &Router, id: PartitionId, writes: &[Write]) -> Vec<Res
         let node = router.node_of(id, Reading::Fresh);
         let error = match async { router.ask(node?, Writes(id, part)).await }.await {
             Ok(mut answered) => {
-                // Only the last are repeated, so that none overtakes a later one.
+                // Only refusals at the end are repeated. Repeating an earlier one would put it
+                // after a later write that has been made.
                 while answered
                     .pop_if(|it| matches!(it, Err(Error::NotOwner)))
                     .is_some()
@@ -101,6 +102,7 @@ impl<E: From<Error>> Failure<E> {
         }
     }
 
+    /// `None` means to read the document again. `declined` is the caller's own refusal, if any.
     fn of(rebuff: Rebuff, declined: Option<E>) -> Option<Self> {
         match rebuff {
             Rebuff::Conflict => None,
