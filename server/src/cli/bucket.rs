@@ -6,8 +6,7 @@ use anyhow::Result;
 use indicatif::HumanBytes;
 use taproom_client::{BucketInfo, BucketSettings, Client};
 
-use super::printable;
-use super::terminal::{confirm_drop, json_line, say};
+use super::terminal::{confirm_drop, json_line, printable, say};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,11 +25,11 @@ enum Action {
     },
     /// List the buckets
     List {
-        /// Print all the server says about each, one JSON object a line
+        /// Print each bucket's settings and statistics, one JSON object a line
         #[arg(long)]
         json: bool,
     },
-    /// Change the settings that are named, at once
+    /// Change some of a bucket's settings. The change applies at once
     #[command(mut_group("Settings", |group| group.required(true)))]
     Edit {
         /// The bucket to change
@@ -42,7 +41,7 @@ enum Action {
     Drop {
         /// The bucket to delete
         name: String,
-        /// Do not ask first, as it otherwise does at a terminal
+        /// Do not ask for confirmation. It is only asked for at a terminal
         #[arg(long, short)]
         yes: bool,
     },
@@ -59,16 +58,16 @@ struct Settings {
     /// The collections that leave RAM last, as scope.name, separated by commas; '' for none
     #[arg(long, value_name = "NAMES")]
     hot_collections: Option<String>,
-    /// The member that holds a document's type
+    /// The JSON member that holds a document's type
     #[arg(long, value_name = "NAME")]
     type_field: Option<String>,
-    /// The longest that a document may live; 0 for ever
+    /// The longest that a document may live; 0 is no limit
     #[arg(long, value_name = "SECONDS")]
     max_ttl: Option<u32>,
     /// How long a deletion stays in the change feed, for followers and incremental backups
     #[arg(long, value_name = "SECONDS")]
     tombstone_retention: Option<u32>,
-    /// How many partitions it has in a cluster, 1 to 64; fixed once it exists there [default: 16]
+    /// How many partitions it has in a cluster, 1 to 64; fixed once it is in one [default: 16]
     #[arg(long, value_name = "N")]
     partitions: Option<u8>,
     /// Whether the bucket may be emptied in one call

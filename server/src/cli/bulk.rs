@@ -24,7 +24,7 @@ pub struct Args {
     /// Apply every line or none
     #[arg(long)]
     atomic: bool,
-    /// The collection of lines that name none
+    /// The collection for the lines that do not name one
     #[arg(long, value_name = "SCOPE.NAME", default_value_t)]
     collection: CollectionName,
     /// Wait until the writes would survive a power loss
@@ -64,7 +64,7 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
     let summary =
         json!({"written": report.written, "overwritten": report.overwritten, "rejected": rejected});
     let printed = writeln!(io::stdout(), "{summary}");
-    // First, since a closed pipe counts as success.
+    // Checked before `printed`, since a closed pipe would count as success.
     ensure!(
         rejected == 0,
         "{} rejected",

@@ -23,7 +23,7 @@ const MAX_CURSOR_FILE_BYTES: u64 = 64 << 10;
 pub struct Args {
     /// The bucket to read
     bucket: String,
-    /// Start after this cursor, or at `now` [default: the start, with every document]
+    /// Start after this cursor, or at `now` [default: from the beginning, so every document]
     #[arg(long, value_name = "CURSOR")]
     since: Option<String>,
     /// Keep the cursor in this file. If it exists, start there instead of at --since
@@ -32,7 +32,7 @@ pub struct Args {
     /// Wait for more changes, also while the server restarts
     #[arg(long, short)]
     follow: bool,
-    /// Stop after N rows, or at the end of the atomic write that has the Nth
+    /// Stop after N rows, or a little later so as not to split an atomic write
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     limit: Option<u64>,
     /// Add each row's document

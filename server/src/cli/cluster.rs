@@ -7,8 +7,7 @@ use serde::Deserialize;
 use taproom_client::Client;
 use taproom_store::tasks::Problem;
 
-use super::printable;
-use super::terminal::{counted, json_line};
+use super::terminal::{counted, json_line, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,7 +19,7 @@ pub struct Args {
 enum Action {
     /// Show the cluster as the server sees it
     Status {
-        /// Print all the server says, as one JSON object
+        /// Print the server's whole report, as one JSON object
         #[arg(long)]
         json: bool,
         /// Fail unless every partition is served and the cluster is balanced
@@ -81,16 +80,17 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
     let reply = client.cluster_status().await?;
     let status = (reply["mode"] == "cluster").then(|| Status::deserialize(&reply));
     let (status, out) = (status.transpose()?, &mut io::stdout().lock());
-    match &status {
-        _ if json => writeln!(out, "{}", json_line(&reply.to_string()))?,
-        Some(status) => status.write(out)?,
-        None => writeln!(out, "This server is embedded: it is in no cluster.")?,
-    }
+    let printed = match &status {
+        _ if json => writeln!(out, "{}", json_line(&reply.to_string())),
+        Some(status) => status.write(out),
+        None => writeln!(out, "This server is embedded: it is in no cluster."),
+    };
+    // Checked before `printed`, since a closed pipe would count as success.
     ensure!(
         !check || status.is_none_or(|it| it.is_settled()),
         "the cluster has not settled"
     );
-    Ok(())
+    Ok(printed?)
 }
 
 impl Status {

@@ -7,12 +7,11 @@ use serde_json::{Value, json};
 use taproom_client::{Client, Error};
 use taproom_store::CollectionName;
 
-use super::printable;
-use super::terminal::{confirm_drop, json_line, say};
-use super::top::fetch;
+use super::reports::fetch;
+use super::terminal::{confirm_drop, json_line, printable, say};
 
 const MAX_TTL_HELP: &str =
-    "The longest that a document may live; 0 for the bucket's limit, -1 for ever";
+    "The longest that a document may live; 0 is the bucket's limit, and -1 is no limit";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +37,7 @@ enum Action {
         #[arg(long)]
         json: bool,
     },
-    /// Change the longest life of a collection's later writes
+    /// Change how long a collection's documents may live. It applies to later writes
     Edit {
         #[command(flatten)]
         named: Named,
@@ -49,7 +48,7 @@ enum Action {
     Drop {
         #[command(flatten)]
         named: Named,
-        /// Do not ask first, as it otherwise does at a terminal
+        /// Do not ask for confirmation. It is only asked for at a terminal
         #[arg(long, short)]
         yes: bool,
     },
@@ -59,7 +58,7 @@ enum Action {
         bucket: String,
         /// The scope to delete
         scope: String,
-        /// Do not ask first, as it otherwise does at a terminal
+        /// Do not ask for confirmation. It is only asked for at a terminal
         #[arg(long, short)]
         yes: bool,
     },

@@ -8,9 +8,8 @@ use console::style;
 use serde::{Deserialize, Serialize};
 use taproom_client::Client;
 
-use super::printable;
-use super::terminal::{json_line, say};
-use super::top::{bucket_names, fetch};
+use super::reports::{bucket_names, fetch};
+use super::terminal::{json_line, printable, say};
 
 const LINE_CHARS_MAX: usize = 100;
 const INDENT: &str = "           ";
@@ -53,7 +52,7 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
     if buckets.is_empty() {
         say("There are no buckets to examine.");
     }
-    let mut problems = 0;
+    let (mut problems, mut printed) = (0, Ok(()));
     for bucket in buckets {
         let Report { findings } = fetch(client, &bucket, "_doctor").await?;
         problems += findings
@@ -61,20 +60,25 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
             .filter(|finding| finding.is_problem())
             .count();
         let out = &mut io::stdout().lock();
-        if args.json {
-            for finding in findings {
-                let line = serde_json::to_string(&Finding {
-                    bucket: bucket.clone(),
-                    ..finding
-                })?;
-                writeln!(out, "{}", json_line(&line))?;
+        printed = printed.and_then(|()| {
+            if args.json {
+                write_json_lines(out, &bucket, findings)
+            } else {
+                write_report(out, &bucket, &findings)
             }
-        } else {
-            write_report(out, &bucket, &findings)?;
-        }
+        });
     }
+    // Checked before `printed`, since a closed pipe would count as success.
     if args.check && problems > 0 {
         bail!("problems were found: {problems}");
+    }
+    Ok(printed?)
+}
+
+fn write_json_lines(out: &mut impl Write, bucket: &str, findings: Vec<Finding>) -> io::Result<()> {
+    for mut finding in findings {
+        bucket.clone_into(&mut finding.bucket);
+        writeln!(out, "{}", json_line(&serde_json::to_string(&finding)?))?;
     }
     Ok(())
 }

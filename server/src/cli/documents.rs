@@ -9,8 +9,8 @@ use anyhow::{Context as _, Result, bail, ensure};
 use taproom_client::{Cas, Client, Error};
 use taproom_store::{CollectionName, MAX_DOCUMENT_BYTES};
 
-use super::printable;
-use super::terminal::json_line;
+use super::load::TOO_LARGE;
+use super::terminal::{json_line, printable, say};
 
 /// Keys asked for at once, which bounds the size of a reply.
 const KEYS_PER_MULTIGET: usize = 100;
@@ -139,23 +139,20 @@ pub async fn put(args: PutArgs, client: &Client) -> Result<()> {
     }
     let cas = write.await?;
     if let Some(fault) = fault.filter(|_| looks_like_json) {
-        super::terminal::say(format_args!(
+        say(format_args!(
             "Stored as plain bytes, since it is not JSON: {fault}"
         ));
     }
     let reply = serde_json::json!({"id": args.key, "cas": cas.to_string()});
-    Ok(writeln!(io::stdout(), "{reply}")?)
+    Ok(writeln!(io::stdout(), "{}", json_line(&reply.to_string()))?)
 }
 
 /// Reads all of `source`, unless that is more than a document may hold.
-pub fn read_document(source: impl Read) -> Result<Vec<u8>> {
+fn read_document(source: impl Read) -> Result<Vec<u8>> {
     let mut body = Vec::new();
     source
         .take(MAX_DOCUMENT_BYTES as u64 + 1)
         .read_to_end(&mut body)?;
-    ensure!(
-        body.len() <= MAX_DOCUMENT_BYTES,
-        "it is over the limit of 20 MiB for a document"
-    );
+    ensure!(body.len() <= MAX_DOCUMENT_BYTES, TOO_LARGE);
     Ok(body)
 }

@@ -40,7 +40,7 @@ pub struct TouchArgs {
 pub struct CounterArgs {
     #[command(flatten)]
     document: DocumentArgs,
-    /// What to add. A counter stops at 0
+    /// What to add; may be negative. A counter never goes below 0
     #[arg(
         long,
         value_name = "N",
@@ -51,7 +51,7 @@ pub struct CounterArgs {
     /// Create the counter with this value if it is absent, instead of failing
     #[arg(long, value_name = "N")]
     initial: Option<u64>,
-    /// Expire a counter that is created after this long
+    /// If the counter is created, expire it after this long
     #[arg(long, value_name = "SECONDS", requires = "initial")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     ttl: Option<u32>,

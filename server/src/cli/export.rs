@@ -1,9 +1,9 @@
 //! `taproom export`: saves the server's snapshot of a bucket, or of each in turn, and checks that
 //! all of it came.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use flate2::Compression;
@@ -18,17 +18,19 @@ use super::terminal::{counted, progress_bar, say};
 
 /// Room for the last line, which is the count or else the server's error.
 const TAIL_BYTES: usize = 4096;
+/// Read here and not by clap, which would refuse `--all` whenever the variable is set.
+const BUCKET_VARIABLE: &str = "TAPROOM_BUCKET";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The bucket to export
-    #[arg(long, env = "TAPROOM_BUCKET", required_unless_present = "all")]
+    #[arg(long, help = format!("The bucket to export [env: {BUCKET_VARIABLE}]"))]
+    #[arg(required = env::var_os(BUCKET_VARIABLE).is_none())]
     bucket: Option<String>,
     /// Export only this collection [default: all]
     #[arg(long, value_name = "SCOPE.NAME")]
     collection: Option<CollectionName>,
-    /// Export every bucket, and the users with their password keys
-    // A file that the shell makes for standard output is usually readable by everyone.
+    /// Export every bucket, and the users with the keys derived from their passwords
+    // It needs --out, since a file that the shell makes is usually readable by everyone.
     #[arg(long, conflicts_with_all = ["bucket", "collection"], requires = "out")]
     all: bool,
     /// Export only what has changed since this backup, or since the cursor in its first line
@@ -62,9 +64,11 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
         );
     }
     let since = args.since.as_deref();
-    let plan = match args.bucket {
-        Some(bucket) => Plan::of_bucket(bucket, args.collection, since)?,
-        None => Plan::of_server(client, since).await?,
+    let plan = if args.all {
+        Plan::of_server(client, since).await?
+    } else {
+        let bucket = args.bucket.map_or_else(|| env::var(BUCKET_VARIABLE), Ok);
+        Plan::of_bucket(bucket.context(BUCKET_VARIABLE)?, args.collection, since)?
     };
     let summaries = match &out {
         None => plan.write(client, &mut io::stdout()).await?,
@@ -102,7 +106,7 @@ impl Plan {
             id.with_context(|| format!("{} was not made with --all", earlier.place))
         });
         let since = earlier_id.transpose()?;
-        // Only the administrator may read these, so the list of buckets is complete too.
+        // Only an administrator may read these. So if this succeeds, no bucket is hidden below.
         let accounts = client.request(Method::GET, "/_accounts", None).await?;
         let mut buckets: Vec<_> = client
             .buckets()
@@ -143,7 +147,7 @@ impl Plan {
         .await
     }
 
-    /// Says what it wrote.
+    /// Returns a phrase for each thing that it wrote, such as "5 documents from beers".
     async fn write(&self, client: &Client, out: &mut impl Write) -> Result<Vec<String>> {
         let mut summaries = Vec::new();
         if let Some(server) = &self.server {

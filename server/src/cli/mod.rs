@@ -18,6 +18,7 @@ mod load;
 mod password;
 mod query;
 mod replace;
+mod reports;
 mod serve;
 mod sql;
 mod terminal;
@@ -31,7 +32,6 @@ use clap::{CommandFactory as _, Parser, Subcommand};
 use taproom_client::Client;
 
 use connection::Connection;
-use terminal::printable;
 
 /// A document store with JavaScript views, which Couchbase's SDKs connect to.
 #[derive(Parser)]
@@ -165,8 +165,8 @@ fn completions(shell: clap_complete::Shell) -> Result<()> {
     Ok(io::stdout().write_all(&script)?)
 }
 
-/// Whether the reader of standard output, such as `head`, has all it wants. The client never
-/// reports a broken connection as an [`io::Error`], so that is not mistaken for this.
+/// Whether the reader of standard output, such as `head`, has closed it, which is no failure. The
+/// client never reports a broken connection as an [`io::Error`], so that is not mistaken for this.
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error
         .downcast_ref::<io::Error>()

@@ -1,7 +1,7 @@
 //! `--password` and `--password-file`, for the server and its clients alike.
 //!
-//! A flag wins over the other's variable. clap's `conflicts_with` cannot tell the two apart, so
-//! these arguments are not derived.
+//! Either flag wins over the other's environment variable. clap's `conflicts_with` cannot tell a
+//! flag from a variable, so these arguments are not derived.
 
 use std::cmp::Ordering;
 use std::fs;

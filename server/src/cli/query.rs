@@ -24,7 +24,7 @@ pub struct Args {
     /// Add each row's document
     #[arg(long)]
     include_docs: bool,
-    /// Accept an index that lacks the latest writes
+    /// Whether to accept an index that lacks the latest writes [default: false]
     #[arg(long, value_parser = ["false", "ok", "update_after"])]
     stale: Option<String>,
     /// Accept a cached result up to this old
@@ -90,10 +90,10 @@ struct Reduction {
     /// Print the map rows of a view that has a reduce function
     #[arg(long)]
     no_reduce: bool,
-    /// Reduce each distinct key apart
+    /// Reduce the rows of each distinct key separately
     #[arg(long)]
     group: bool,
-    /// Reduce array keys by their first N elements
+    /// Group array keys by their first N elements, and reduce each group
     #[arg(long, value_name = "N")]
     group_level: Option<u64>,
 }
@@ -108,7 +108,7 @@ fn view_name(text: &str) -> Result<(String, String), &'static str> {
     ))
 }
 
-// Bare text is not taken for a string: then 525 and true would be the only words that are not.
+// Unquoted text is never taken for a string, since `525` and `true` would have to be exceptions.
 pub fn json_value(text: &str) -> Result<Value, String> {
     serde_json::from_str(text).map_err(|error| {
         format!("it is not JSON ({error}); a string needs its quotes, as in '\"Porter\"'")

@@ -13,7 +13,8 @@ pub async fn replace_file<T>(
     // Renaming would replace a link, pipe or device instead of writing to it.
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     if fs::metadata(&path).is_ok_and(|metadata| !metadata.is_file()) {
-        // As text, lest a broken pipe here pass for standard output's reader having had enough.
+        // The error becomes plain text, or `main` would take a broken pipe here for a closed
+        // standard output, and report success.
         let written = write(&mut File::create(&path)?).await;
         return written.map_err(|error| anyhow!("{error:#}"));
     }

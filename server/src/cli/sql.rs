@@ -16,13 +16,13 @@ use super::terminal::{counted, json_line, printable, say};
 pub struct Args {
     /// The statement, or - to read it from standard input
     statement: String,
-    /// The value of the next of $1, $2 and so on, such as 525 or '"Porter"'; may be repeated
+    /// The value of $1, such as 525 or '"Porter"'. Repeat it for $2, $3 and so on
     #[arg(long = "arg", value_name = "JSON", value_parser = json_value)]
     positional: Vec<Value>,
     /// The value of $NAME; may be repeated
     #[arg(long = "param", value_name = "NAME=JSON", value_parser = named_value)]
     named: Vec<(String, Value)>,
-    /// Take a keyspace of one name for a collection of this scope
+    /// The scope in which to look up a collection that the statement gives by its name alone
     #[arg(long, value_name = "BUCKET.SCOPE", value_parser = query_context)]
     scope: Option<String>,
     /// Print the steps that it would take, and run nothing
@@ -63,7 +63,8 @@ impl Args {
             .option("readonly", self.read_only)
             .option("preserve_expiry", self.preserve_expiry)
             .option("cache_ttl", self.cache_ttl)
-            // --timeout ends the wait, and the statement ends when its client leaves.
+            // No limit on the server: --timeout ends the wait, and a statement ends when its
+            // client leaves.
             .option("timeout", "0");
         let statement = self.positional.into_iter().fold(statement, Statement::arg);
         Ok(self

@@ -12,11 +12,11 @@ use clap::builder::BoolishValueParser;
 use console::{Term, style, truncate_str};
 use indicatif::{HumanBytes, HumanCount};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use taproom_client::{Client, Method, escape};
+use taproom_client::{Client, Method};
 use taproom_store::CollectionName;
 
-use super::printable;
+use super::reports::{bucket_names, fetch};
+use super::terminal::printable;
 
 const CURSOR_HOME: &str = "\x1b[H";
 const ERASE_REST_OF_LINE: &str = "\x1b[K";
@@ -34,7 +34,7 @@ pub struct Args {
     /// How many keys or collections to list under each heading
     #[arg(long, env = "TAPROOM_ROWS", default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..=500))]
     rows: u16,
-    /// Print once and exit, as when the output is not a terminal
+    /// Print once and exit. It does so anyway if the output is not a terminal
     #[arg(long, env = "TAPROOM_ONCE", value_parser = BoolishValueParser::new())]
     once: bool,
 }
@@ -115,31 +115,6 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
             ]
         });
     }
-}
-
-/// The bucket that was named, or else all of them.
-pub(super) async fn bucket_names(client: &Client, named: Option<&str>) -> Result<Vec<String>> {
-    Ok(match named {
-        Some(name) => vec![name.into()],
-        None => client
-            .buckets()
-            .await?
-            .into_iter()
-            .map(|bucket| bucket.name)
-            .collect(),
-    })
-}
-
-/// Gets one of a bucket's reports.
-pub(super) async fn fetch<T: DeserializeOwned>(
-    client: &Client,
-    bucket: &str,
-    route: &str,
-) -> Result<T> {
-    let path = format!("/{}/{route}", escape(bucket));
-    Ok(serde_json::from_value(
-        client.request(Method::GET, &path, None).await?,
-    )?)
 }
 
 async fn frame(args: &Args, client: &Client) -> Result<Vec<String>> {

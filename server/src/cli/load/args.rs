@@ -38,7 +38,7 @@ pub struct Args {
     /// The name for a design document that has no _id [default: named after the file]
     #[arg(long, value_name = "NAME")]
     pub design: Option<String>,
-    /// How to read the input [default: told from its content]
+    /// How to read the input [default: detected]
     #[arg(long)]
     pub format: Option<Format>,
     /// The encoding of text with no byte order mark, such as windows-1252 [default: utf-8]
@@ -70,16 +70,17 @@ fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
 #[derive(clap::Args)]
 #[command(next_help_heading = "CSV and TSV")]
 pub struct TableOptions {
-    /// The character between cells, or `tab` [default: told from the content]
+    /// The character between cells, or `tab` [default: detected]
     #[arg(long, alias = "field-separator", value_name = "CHARACTER", value_parser = separator)]
     pub separator: Option<u8>,
     /// Read quotation marks as ordinary text
     #[arg(long)]
     pub no_quotes: bool,
-    /// The line that names the columns [default: the first that is as wide as the data]
+    /// The line that names the columns [default: the first that has as many cells as the data]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub header_line: Option<u64>,
-    /// Names for the columns, if no line gives them or in place of --header-line's
+    /// Names for the columns. The file is taken to have no header, unless --header-line names
+    /// the one to replace
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub columns: Vec<String>,
     /// Leave out the rows that start at these lines, such as a row of units
@@ -91,7 +92,7 @@ pub struct TableOptions {
     /// Keep these columns as text; '*' is all of them
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub text: Vec<String>,
-    /// What stands before the fraction of a number [default: told from the content]
+    /// The decimal mark, as in 1.5 or 1,5 [default: detected]
     #[arg(long)]
     pub decimal: Option<Decimal>,
     /// Leave empty cells out, instead of storing "" or null
@@ -107,7 +108,7 @@ fn separator(text: &str) -> Result<u8, &'static str> {
     }
 }
 
-/// What stands before a number's fraction. The other of the two may group its thousands.
+/// A number's decimal mark. The other of the two may group its thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Decimal {
     #[value(alias = ".")]

@@ -17,7 +17,8 @@ use super::report::quoted;
 
 /// The member that marks a header, and holds the format's version.
 pub const MARKER: &str = "taproom_export";
-/// The server writes the versions before this one.
+/// The version of a whole server's backup, which `taproom export --all` puts together. The lower
+/// versions are one bucket's, and the server writes those.
 pub const SERVER_VERSION: u8 = 4;
 
 pub const NEEDS_CHAIN: &str = "it is an incremental backup; give the full backup first and then \
@@ -160,7 +161,8 @@ impl Header {
                 *max_ttl = MaxTtl::Unlimited;
             }
         }
-        // Design documents and listed keys outlive a dropped collection, but need it to be saved.
+        // Design documents and listed keys outlive a dropped collection, but can only be saved
+        // while it exists. `restore` drops it again.
         let listed = self.listed().map(|(_, key)| key.collection.clone());
         for name in listed.chain(self.design_docs.values().map(|body| read_by(body))) {
             needed.add(name, MaxTtl::Inherited);

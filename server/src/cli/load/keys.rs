@@ -187,7 +187,8 @@ pub fn is_plain(name: &str) -> bool {
         .all(|c| c.is_alphanumeric() || " _-".contains(c))
 }
 
-/// What to do about a file whose first record this is. A key would make one document of a wrapper.
+/// Advice for a file without ids, from its first record. If that seems to wrap the real documents,
+/// it suggests unwrapping them first, since `--key` would store the wrapper as one document.
 fn advice(record: &[u8], is_alone: bool) -> String {
     let (name, largest) = json::members(record)
         .max_by_key(|(_, value)| value.len())

@@ -1,5 +1,5 @@
-//! What the readers hand records to. It tells documents from deletions and design documents,
-//! holds the last until the data is in, and ends the load.
+//! What the readers hand records to. It sorts them into documents, deletions and design
+//! documents, saves the design documents once the data is in, and ends the load.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -124,7 +124,8 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    /// Takes valid JSON. Nothing but its source and its own members decides what it is.
+    /// Takes valid JSON, and decides whether it is a document, a design document or one of
+    /// CouchDB's revisions. Earlier records play no part in that.
     pub fn record(&mut self, place: &Place, body: &[u8], source: Source) -> Result<()> {
         let [id, revision, views, spatial] = json::pick(body, ["_id", "_rev", "views", "spatial"]);
         let (text_id, revision) = (

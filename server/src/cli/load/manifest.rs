@@ -92,7 +92,7 @@ impl Manifest {
     /// Creates what `bucket` lacks, and gives that. The default collection cannot be created.
     pub async fn create_missing(&self, bucket: &Bucket) -> Result<Self> {
         let (present, mut created) = (Self::fetch(bucket).await?, Self::default());
-        // After each failure: another load may have got there first.
+        // A failure is checked against the bucket, since another load may have got there first.
         for scope in self.scopes.difference(&present.scopes) {
             match bucket.create_scope(scope).await {
                 Ok(()) => drop(created.scopes.insert(scope.clone())),
@@ -118,7 +118,7 @@ impl Manifest {
         Ok(created)
     }
 
-    /// Gives `bucket` these limits on life, and drops what was `created` but is not listed here.
+    /// Sets each listed collection's `maxTTL`, and drops what was `created` but is not listed.
     pub async fn restore(&self, bucket: &Bucket, created: &Self) -> Result<()> {
         for (name, present) in Self::fetch(bucket).await?.collections {
             match self.collections.get(&name) {

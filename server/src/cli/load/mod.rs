@@ -42,6 +42,7 @@ pub use args::Args;
 pub use header::{SERVER_VERSION, describe_source};
 use loader::Loader;
 pub use outline::{Outline, ServerHeader};
+pub use report::TOO_LARGE;
 use report::{Place, Report};
 pub use stream::Stream;
 

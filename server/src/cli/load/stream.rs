@@ -99,7 +99,7 @@ impl Read for Stream<'_> {
     }
 }
 
-/// Says whose fault an error is: the decoder's own speak of streams and end of file.
+/// Says that the gzip data is at fault. The decoder's own errors mention only a stream or its end.
 struct Gzip<R>(MultiGzDecoder<R>);
 
 impl<R: Read> Read for Gzip<R> {

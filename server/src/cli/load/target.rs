@@ -53,7 +53,8 @@ pub struct Target<'a> {
     /// The collections that have yet to be checked for, and those that this load has created.
     required: Manifest,
     created: Manifest,
-    /// A collection that the batch writes to. It is sent there, since the default one may be gone.
+    /// The collection to address the batch to. It is one that the batch writes to, since the
+    /// default one may have been dropped.
     batch_collection: Option<CollectionName>,
     lines: Vec<u8>,
     origins: Vec<Origin>,
@@ -107,7 +108,7 @@ impl<'a> Target<'a> {
         self.settings.remove("maxTTL");
     }
 
-    /// Has these scopes and collections exist before anything more is written.
+    /// Notes scopes and collections to create, if need be, before anything more is written.
     pub fn require(&mut self, manifest: &Manifest) {
         self.required.extend(manifest.clone());
     }

@@ -45,7 +45,7 @@ pub struct Args {
     /// Load generated sample data, unless its bucket exists
     #[arg(long, env = "TAPROOM_SAMPLE", value_name = "NAME")]
     pub sample: Option<Sample>,
-    /// The bucket for memcached clients, which select none
+    /// The bucket for plain memcached clients, which cannot select one
     #[arg(long, env = "TAPROOM_MEMCACHED_BUCKET", value_name = "NAME")]
     pub memcached_bucket: Option<String>,
     /// Show keys in the log. They are hidden by default, since they are often tokens
@@ -127,7 +127,7 @@ pub struct Args {
     #[arg(long, env = "TAPROOM_IDLE_TIMEOUT_S", value_name = "S", default_value_t = 300,
         value_parser = value_parser!(u64).range(1..=MAX_SECONDS), help_heading = "Limits")]
     idle_timeout_s: u64,
-    /// How long a client may send none of its body, or read none of its reply
+    /// How long a client may stall while it sends a request's body or reads a reply
     #[arg(long, env = "TAPROOM_STALL_TIMEOUT_S", value_name = "S", default_value_t = 60,
         value_parser = value_parser!(u64).range(1..=MAX_SECONDS), help_heading = "Limits")]
     stall_timeout_s: u64,
@@ -144,7 +144,7 @@ pub struct Args {
         value_parser = value_parser!(u64).range(1..=MAX_MIB), help_heading = "Limits")]
     script_memory_mb: u64,
 
-    /// The size at which a log segment is sealed [default: 32 MiB]
+    /// The size at which the log starts a new file [default: 32 MiB]
     #[arg(long, env = "TAPROOM_SEGMENT_BYTES", value_name = "BYTES",
         value_parser = value_parser!(u64).range(4096..=1 << 30), help_heading = "Storage")]
     segment_bytes: Option<u64>,
@@ -172,7 +172,7 @@ pub struct ClusterArgs {
     /// Accept a database that has no synchronous replica. Losing it loses data
     #[arg(long, env = "TAPROOM_CLUSTER_UNREPLICATED", value_parser = BoolishValueParser::new())]
     pub cluster_unreplicated: bool,
-    /// How long a silent node keeps its partitions
+    /// How long a node that has stopped answering keeps its partitions
     #[arg(long, env = "TAPROOM_CLUSTER_LEASE_S", value_name = "S", default_value_t = 5,
         value_parser = value_parser!(u64).range(3..=600))]
     pub cluster_lease_s: u64,

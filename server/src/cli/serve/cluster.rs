@@ -15,7 +15,6 @@ use crate::node::Advertised;
 /// Checks the flags and opens the peers' port. `None` is an embedded server.
 pub fn config(args: &Args, advertised: &Advertised) -> Result<Option<Config>> {
     let flags = &args.cluster;
-    // One variable holds several, and a URL may have commas of its own.
     let urls = flags.urls.iter().flat_map(|urls| split_urls(urls));
     let urls: Vec<_> = urls.map(str::to_owned).collect();
     if urls.is_empty() {
@@ -48,6 +47,8 @@ pub fn config(args: &Args, advertised: &Advertised) -> Result<Option<Config>> {
     }))
 }
 
+/// `TAPROOM_CLUSTER` can hold several URLs. Spaces separate them, since a URL may have commas.
+/// A space within one URL, as in a password, does not split it.
 fn split_urls(text: &str) -> Vec<&str> {
     if text.split_whitespace().all(|word| word.contains("://")) {
         text.split_whitespace().collect()

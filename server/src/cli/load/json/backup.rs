@@ -80,7 +80,8 @@ fn read_header(text: &[u8], loader: &Loader) -> Result<Header> {
     const UNUSABLE: &str = "the backup's first line is unusable";
     match Kind::of(text).context(UNUSABLE)? {
         Kind::Full => {}
-        // Nothing in a bucket says which backup it stands at.
+        // A bucket does not record which backup it was restored from, so this one could not be
+        // checked against it.
         Kind::Incremental => bail!(NEEDS_CHAIN),
         Kind::Server => {
             bail!("it is the backup of a server, which must be loaded from a file of its own")
@@ -91,7 +92,8 @@ fn read_header(text: &[u8], loader: &Loader) -> Result<Header> {
     Header::parse(text).context(UNUSABLE)
 }
 
-/// Prepares for a backup's documents. With `--collection`, gives the collection that they leave.
+/// Prepares for a backup's documents. With `--collection`, returns the collection that they are in
+/// within the backup.
 pub fn begin(
     mut header: Header,
     place: &Place,
@@ -138,8 +140,8 @@ fn write(
     loader: &mut Loader,
 ) -> Result<()> {
     let report = loader.report;
-    // A document at the depth limit is past it inside a line, so that fault is left to the
-    // server, which judges the document apart.
+    // The line adds a level of nesting, which takes a document at the depth limit over it. So a
+    // line passes if its document is valid, and the server checks the rest.
     let holds_json = || json::member(line, "doc").is_some_and(|doc| json::validate(doc).is_ok());
     let is_sound = json::validate(line).is_ok() || (line.ends_with(b"}") && holds_json());
     if !is_sound && !check(line, place, report) {

@@ -96,7 +96,8 @@ fn read_values(scanner: &mut Scanner, file: &Place, loader: &mut Loader) -> Resu
     Ok(())
 }
 
-/// Whether the broken record that `text` starts with ends with its line, and so costs only that.
+/// Whether the broken record at the start of `text` ends with its line. If so, only that line is
+/// rejected, and the load goes on.
 fn is_one_line(text: &[u8]) -> bool {
     let lines = text.split(|byte| b"\r\n".contains(byte));
     let mut lines = lines.filter(|line| !line.trim_ascii().is_empty());

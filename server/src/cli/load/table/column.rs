@@ -11,7 +11,7 @@ use super::number::{self, Number};
 use crate::cli::load::args::Decimal;
 use crate::cli::load::report::quoted;
 
-/// What tools write for a missing value. Only in a column of numbers or booleans do they mean it.
+/// What tools write for a missing value. In a column of text, they are kept as text.
 const PLACEHOLDERS: [&str; 9] = [
     "na", "n/a", "#n/a", "null", "none", "nan", "\\n", "-", "\u{2013}",
 ];

@@ -33,7 +33,10 @@ impl Layout {
             bail!("line {line}: {NOT_UTF_8}");
         }
         let first_break = memchr::memchr2(b'\r', b'\n', head).map(|at| &head[at..]);
-        let ends_lines_in_cr = matches!(first_break, Some([b'\r', rest @ ..]) if !rest.starts_with(b"\n") && !rest.starts_with(b"\r\n"));
+        let ends_lines_in_cr = match first_break {
+            Some([b'\r', b'\n', ..] | [b'\r', b'\r', b'\n', ..]) => false,
+            other => matches!(other, Some([b'\r', ..])),
+        };
         let dialect = |separator| Dialect {
             separator,
             is_padded: false,
