@@ -4,7 +4,7 @@
 const editors = new WeakMap();
 
 /**
- * Has the user asked before `element` leaves the page while it is edited.
+ * Sees that the user is asked before `element` is removed with unsaved edits.
  * @param {Element} element
  * @param {() => boolean} isEdited
  */

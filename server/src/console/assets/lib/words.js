@@ -113,5 +113,6 @@ export const alarmKind = (kind) =>
 /** @param {string} summary Of a finding. */
 export const rewordSummary = (summary) => summary.replace(/^Further \w+ alarms/, alarmKind);
 
-/** @param {string} advice Of an alarm or a finding. It never holds a user's text. */
-export const rewordAdvice = (advice) => replaceEach(advice, ADVICE);
+/** @param {string} advice Of an alarm or a finding. A suggested index has the user's own names. */
+export const rewordAdvice = (advice) =>
+  advice.includes("CREATE INDEX") ? advice : replaceEach(advice, ADVICE);

@@ -63,7 +63,7 @@ function noRights(user) {
 function welcome(signal) {
   const explanation =
     "A bucket holds documents and their views, within a RAM quota. To look around first, load the sample: " +
-    "generated breweries, beers and reviews, with four views.";
+    "generated breweries, beers and reviews, with five views.";
   return h(
     "section",
     { class: "card welcome" },

@@ -97,7 +97,7 @@ export async function storedDocument(pane, keyed) {
 }
 
 /**
- * No text that can be edited holds a NUL, so a version that cannot be is like no other.
+ * A version that cannot be edited gets a NUL and its CAS, which equals no other version's text.
  * @param {Version | null} version
  */
 const textOf = (version) => version && (version.draft?.text ?? `\0${version.cas}`);

@@ -1,6 +1,7 @@
 // SQL++: a statement with its results or its plan, and the bucket's indexes.
 
 import { jsonOf, send, TIMEOUT_S } from "../lib/api.js";
+import { DEFAULT_COLLECTION } from "../lib/collections.js";
 import { fill, h, patch } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { poll } from "../lib/watch.js";
@@ -132,7 +133,7 @@ function resultTable(rows) {
 
 /** @param {SqlIndex} index */
 const collectionOf = ({ scope_id, keyspace_id }) =>
-  scope_id ? `${scope_id}.${keyspace_id}` : "_default._default";
+  scope_id ? `${scope_id}.${keyspace_id}` : DEFAULT_COLLECTION;
 
 /**
  * @param {SqlIndex[]} indexes

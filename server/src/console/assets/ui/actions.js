@@ -31,7 +31,7 @@ const toastFailure = (error) => toast(outcome(error), "bad");
 export async function whileBusy(element, action) {
   if (element.ariaBusy) return;
   element.ariaBusy = "true";
-  // Word of the last action would be taken for word of this one.
+  // The last action's toast would be mistaken for this one's.
   fill(toasts);
   try {
     await action();

@@ -64,7 +64,7 @@ export function ask(title, plan) {
 }
 
 /**
- * Has the user type the name of what is about to be lost.
+ * Asks the user to type the name of what is about to be lost.
  * @param {string} verb
  * @param {{noun: string, name: string, loss: string, destroy: () => Promise<unknown>}} plan
  */

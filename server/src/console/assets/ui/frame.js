@@ -86,7 +86,9 @@ function drawCaller({ id, password_required }, rights) {
     rights.maySomewhere("write") && "May write documents",
     rights.maySomewhere("design") && "May edit views",
     rights.maySomewhere("collections") && "May manage collections",
-    rights.maySomewhere("read") && "Read only",
+    rights.maySomewhere("mutate") && "May write with SQL++",
+    rights.maySomewhere("indexes") && "May manage indexes",
+    (rights.maySomewhere("read") || rights.maySomewhere("select")) && "Read only",
     rights.maySomewhere("monitor") && "May only monitor",
     "No rights",
   ];
