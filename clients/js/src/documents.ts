@@ -86,7 +86,7 @@ export class Documents {
     await this.#request("DELETE", documentPath(key), conditions(options));
   }
 
-  /** Has a document expire in `ttl` seconds, or never if that is 0. Its value stays. */
+  /** Makes a document expire in `ttl` seconds, or never if that is 0. Its value stays. */
   async touch(key: string, ttl: number, options: WriteOptions = {}): Promise<string> {
     const path = `_touch/${encodeURIComponent(key)}`;
     return decodeCas(await this.#request("POST", path, conditions({ ...options, ttl })));
@@ -127,6 +127,7 @@ export class Documents {
         const contended = error instanceof ConflictError || error instanceof LockedError;
         if (!contended || attempt >= (options.attempts ?? 20)) throw error;
       }
+      // A conflict is brief, so these pauses start shorter than a busy server's, and grow less.
       await pause(Math.min(attempt - 3, 3));
     }
   }

@@ -13,7 +13,7 @@ use crate::{Result, Write};
 pub struct BulkWrite(pub(crate) Write);
 
 impl BulkWrite {
-    /// Applies every line or none, of at most 1,024. A line that is at fault gives
+    /// Applies every line or none. There may be up to 1,024. A line that is at fault gives
     /// [`LineRefused`](crate::Error::LineRefused).
     pub fn atomic(self) -> Self {
         Self(self.0.atomic())

@@ -200,7 +200,7 @@ impl Collection {
     }
 
     /// As [`Self::export`], with only what has changed since the `cursor` in the first line of an
-    /// earlier export. Fails with [`Error::Gone`] if it takes a full export.
+    /// earlier export. Fails with [`Error::Gone`] if the server no longer knows those changes.
     pub async fn export_since(&self, cursor: &str) -> Result<Export> {
         let call = self.route(Method::GET, "_export");
         let call = call.parameter(&format!("since={}", escape(cursor)));

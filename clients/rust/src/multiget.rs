@@ -34,7 +34,8 @@ impl Follow {
         }
     }
 
-    /// Reads the documents of this step, from 1, instead of the one before. 0 is the requested keys.
+    /// Takes the keys from the documents of another step than the one before. Steps count from 1,
+    /// and 0 is the requested documents.
     pub fn from_step(self, step: usize) -> Self {
         Self {
             from: Some(step),

@@ -27,7 +27,7 @@ impl Statement {
         .option("statement", text)
     }
 
-    /// Adds the value of the next of `$1`, `$2` and so on, or of the next `?`.
+    /// Adds a positional value. The first is `$1` or the first `?`, the second `$2`, and so on.
     pub fn arg(mut self, value: impl Into<Value>) -> Self {
         self.args.push(value.into());
         self

@@ -23,11 +23,11 @@ const RECENT: Duration = Duration::from_hours(1);
 const REPEATS_WORTH_CACHING: u64 = 60;
 /// A kind of full scan is worth an index once it has been made this often.
 const SCANS_WORTH_AN_INDEX: u64 = 5;
-/// The quota is questioned once this many reads, and this share of all, have gone to the disk.
+/// A larger quota is suggested once this many reads, and this share of all, have gone to the disk.
 const DISK_READS_MIN: u64 = 1000;
 const DISK_READ_SHARE_MAX: f64 = 0.2;
 const PENDING_DOCS_MAX: u64 = 10_000;
-/// How long the reduce functions of one design document are given to show how they rereduce.
+/// The time allowed for checking that one design document's reduce functions handle rereduce.
 const REDUCERS_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Serialize)]
@@ -62,7 +62,7 @@ pub async fn examine_designs(monitor: &Monitor) -> Vec<Finding> {
     findings.0
 }
 
-/// What this node sees of the rest.
+/// Every other finding, as far as this node's partitions and traffic show it.
 pub(super) async fn examine_node(monitor: &Arc<Monitor>) -> Result<Vec<Finding>, Panicked> {
     monitor.check_now().await?;
     let mut findings = Findings::default();
@@ -291,6 +291,7 @@ impl Findings {
         queries.retain(|query| {
             query.misses >= REPEATS_WORTH_CACHING && query.misses > query.count / 2
         });
+        // A query that was sampled by luck has a high count, but may have been made only once.
         queries.retain(|query| query.at_least > 0);
         for query in queries.iter().take(EXAMPLES_MAX) {
             let (name, times) = (

@@ -10,7 +10,7 @@ const MAX_ADVICE_BYTES: usize = 2000;
 /// A kind of scan that has not been seen for this long is forgotten.
 const MEMORY: Duration = Duration::from_hours(1);
 
-/// By the `CREATE INDEX` that would serve them.
+/// Counts of scans, keyed by the `CREATE INDEX` that would serve them.
 #[derive(Default)]
 pub struct FullScans(Mutex<BTreeMap<String, ScanCount>>);
 
@@ -23,6 +23,9 @@ pub struct ScanCount {
 
 impl FullScans {
     pub fn note(&self, create_index: String, documents: u64) {
+        if create_index.len() > MAX_ADVICE_BYTES {
+            return;
+        }
         let (mut kinds, latest) = (self.0.lock(), Instant::now());
         kinds.retain(|_, count| latest - count.latest < MEMORY);
         if kinds.len() == MAX_KINDS && !kinds.contains_key(&create_index) {
@@ -32,18 +35,14 @@ impl FullScans {
             let rarest = rarest.map(|(name, _)| name.clone()).unwrap_or_default();
             kinds.remove(&rarest);
         }
-        if create_index.len() <= MAX_ADVICE_BYTES {
-            let count = kinds.entry(create_index).or_insert(ScanCount {
-                scans: 0,
-                documents: 0,
-                latest,
-            });
-            *count = ScanCount {
-                scans: count.scans + 1,
-                documents: count.documents + documents,
-                latest,
-            };
-        }
+        let count = kinds.entry(create_index).or_insert(ScanCount {
+            scans: 0,
+            documents: 0,
+            latest,
+        });
+        count.scans += 1;
+        count.documents += documents;
+        count.latest = latest;
     }
 
     /// Call it once an index has been made, which may serve any of them.

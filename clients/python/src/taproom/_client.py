@@ -61,7 +61,7 @@ class Client:
         """Creates a bucket, which is usable at once.
 
         `tombstone_retention` is how many seconds a deletion stays in the change feed.
-        `partitions` counts in a cluster: with one, any keys can be written atomically.
+        `partitions` matters only in a cluster: with one, any keys can be written atomically.
         """
         settings = {"name": name, "ramQuotaMB": ram_quota_mb, "hotTypes": _joined(hot_types)}
         if hot := _joined(hot_collections):

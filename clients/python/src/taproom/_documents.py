@@ -84,7 +84,7 @@ class Documents:
         self._request("DELETE", path, query=_query(persist), headers=_if_match(cas))
 
     def touch(self, key: str, ttl: int, *, cas: str | None = None, persist: bool = False) -> str:
-        """Has a document expire in `ttl` seconds, or never if that is 0. Its value stays."""
+        """Makes a document expire in `ttl` seconds, or never if that is 0. Its value stays."""
         path, query = f"_touch/{escape(key)}", _query(persist, ttl)
         return _cas(self._request("POST", path, query=query, headers=_if_match(cas)))
 
@@ -130,6 +130,7 @@ class Documents:
             except (ConflictError, LockedError):
                 if attempt >= attempts:
                     raise
+            # A conflict is brief, so pauses start shorter than a busy server's, and grow less.
             pause(min(attempt - 3, 3))
             attempt += 1
 

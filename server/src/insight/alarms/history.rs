@@ -85,7 +85,8 @@ impl Alarm {
             self.worst = latest.clone();
             self.describe();
         }
-        // A spike is told in the past tense, but a size in the present.
+        // A hot key's summary keeps its worst figure ("was read"). A size is said in the present
+        // tense ("is"), so it must be the latest.
         if !matches!(latest.symptom, Symptom::HotKey { .. }) {
             self.summary = latest.symptom.summary(&latest.key);
         }

@@ -276,7 +276,8 @@ impl Scanner for DocumentScanner {
         let mut row = key
             .clone()
             .added_to(json!({"key": null, "bytes": big.bytes}));
-        // Here, `collection` was released as the name of the longest array or object.
+        // In this reply, `collection` is the released name for the longest array or object. So the
+        // document's collection moves to `in_collection`.
         if let Some(name) = row.get("collection").cloned() {
             row["in_collection"] = name;
         }

@@ -32,7 +32,7 @@ impl BigKeys {
         }
     }
 
-    /// Takes in every acknowledged write, and returns true, unless that takes too long.
+    /// Scans up to the last acknowledged write. Returns false if that failed or is taking too long.
     pub async fn refresh(&self) -> bool {
         let both = async { tokio::join!(self.documents.refresh(), self.view_keys.refresh()) };
         tokio::time::timeout(WAIT_MAX, both).await == Ok((true, true))

@@ -18,7 +18,7 @@ use crate::supervision::{Duty, unwinding};
 
 /// How long a report waits for a scan before it makes do with the last one.
 pub const WAIT_MAX: Duration = Duration::from_secs(3);
-/// After a scan, the next unasked one waits this many times as long as it took.
+/// After a scan, the next background scan waits this many times as long as it took.
 const PAUSE_FACTOR: u32 = 20;
 const PAUSE_MAX: Duration = Duration::from_mins(1);
 

@@ -1,4 +1,4 @@
-//! Makes one report of each node's. They are JSON, so that a newer node's members do no harm.
+//! Merges the nodes' reports into one. They are JSON, so members that a newer node adds do no harm.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use taproom_store::Stats;
 use taproom_store::sharing::NodeId;
 
-type Answers = Vec<(NodeId, Value)>;
+/// Each node's report.
+pub type Answers = Vec<(NodeId, Value)>;
 
 /// The members of a hot key's row that add up. The others say which key it is.
 const HOT_KEY_FIGURES: [&str; 5] = ["count", "error", "bytes", "misses", "throttled"];

@@ -1,4 +1,4 @@
-//! The reports on a bucket, as one node makes them. In a cluster, `merge` makes one of them all.
+//! The reports on a bucket, as one node makes them. In a cluster, `merge` combines every node's.
 
 mod merge;
 
@@ -7,7 +7,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use taproom_store::Bucket;
-use taproom_store::sharing::NodeId;
 use taproom_store::tasks::Panicked;
 use taproom_store::traffic::{Access, HotKey};
 
@@ -15,6 +14,7 @@ use super::doctor;
 use super::key::Key;
 use super::monitor::Monitor;
 use super::traces::Cause;
+pub use merge::Answers;
 
 /// Nodes send these to each other, so add variants at the end.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -35,9 +35,6 @@ pub enum Question {
     /// All but the findings about design documents.
     Doctor,
 }
-
-/// Each node's report.
-pub type Answers = Vec<(NodeId, Value)>;
 
 impl Question {
     /// This node's report.
@@ -61,7 +58,7 @@ impl Question {
         }
     }
 
-    /// One report in the same shape. `answers` has one at least.
+    /// Merges the nodes' reports into one of the same shape. `answers` must not be empty.
     pub fn merge(self, answers: Answers, is_partial: bool) -> Value {
         let mut report = match self {
             Self::Stats => merge::stats(answers),
