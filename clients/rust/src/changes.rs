@@ -188,6 +188,7 @@ impl ChangeFollower {
             // The first request does not wait, so that `now` is a cursor before anything can break.
             let is_waiting = self.reconnect.has_had_answer();
             if is_waiting {
+                call.is_following = true;
                 let timeout_ms = self.client.longest_silence().as_millis();
                 call = call.parameter(&format!("feed=longpoll&timeout={timeout_ms}"));
             }

@@ -70,6 +70,9 @@ pub(crate) struct Call {
     body: Bytes,
     /// Whether a `line` in an error is a line of the body.
     pub is_atomic: bool,
+    /// Whether a follower that has had an answer sends it. A 502 or 504, which a proxy gives while
+    /// the server is away, then counts as a lost connection.
+    pub is_following: bool,
 }
 
 impl Call {
@@ -80,6 +83,7 @@ impl Call {
             headers: Vec::new(),
             body: Bytes::new(),
             is_atomic: false,
+            is_following: false,
         }
     }
 
@@ -246,6 +250,12 @@ impl Client {
                 return Ok(reply);
             }
             let body = self.wait(reply.into_body().collect()).await?.to_bytes();
+            if call.is_following && matches!(status.as_u16(), 502 | 504) {
+                return Err(Error::Connection {
+                    url: self.0.options.url.clone(),
+                    cause: format!("HTTP {status}"),
+                });
+            }
             let of_line = call.is_atomic.then(|| Error::of_line(status, &body));
             let error = of_line
                 .flatten()

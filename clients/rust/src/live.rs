@@ -58,6 +58,7 @@ impl LiveView {
             match self.next_reply().await {
                 Ok(reply) => {
                     self.reconnect.note_answer();
+                    self.call.is_following = true;
                     if reply != self.last_reply {
                         self.last_reply = reply;
                         return Ok(serde_json::from_str::<Reply>(&self.last_reply)?.rows);

@@ -7,7 +7,7 @@ use std::{fs, thread};
 
 use serde_json::{Value, json};
 use taproom_client::{
-    Bucket, BucketSettings, Client, Error, Follow, Method, Query, Row, TestServer,
+    Bucket, BucketSettings, ChangeQuery, Client, Error, Follow, Method, Query, Row, TestServer,
 };
 
 use crate::support::Server;
@@ -43,6 +43,22 @@ fn stand_in(statuses: &'static [&'static str]) -> String {
         }
     });
     url
+}
+
+/// Answers one request on each connection, with the next of these statuses and always this body.
+fn proxy(statuses: &'static [u16], body: &'static str) -> Bucket {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for status in statuses {
+            let (stream, _) = listener.accept().unwrap();
+            let mut lines = BufReader::new(&stream).lines();
+            lines.find(|line| line.as_ref().unwrap().is_empty());
+            let head = format!("Connection: close\r\nContent-Length: {}", body.len());
+            write!(&stream, "HTTP/1.1 {status} Any\r\n{head}\r\n\r\n{body}").unwrap();
+        }
+    });
+    Client::new(&url).unwrap().bucket("b")
 }
 
 #[tokio::test]
@@ -232,6 +248,23 @@ async fn a_refusal_is_retried_after_a_pause_on_the_same_connection() {
         Client::new(&stand_in(&[])).unwrap().buckets().await,
         Err(Error::Connection { .. })
     ));
+}
+
+#[tokio::test]
+async fn followers_outlast_a_gateway_failure_once_they_have_had_an_answer() {
+    let (page, event) = (r#"{"rows":[],"next":"1"}"#, "data: {\"rows\":[]}\n\n");
+    // Only a follower that goes on after the 502 and the 504 meets the 403.
+    let statuses = &[502, 200, 502, 504, 403];
+
+    let mut changes = proxy(statuses, page).follow_changes(ChangeQuery::new());
+    assert!(matches!(changes.next().await, Err(Error::Server(_))));
+    changes.next().await.unwrap();
+    assert!(matches!(changes.next().await, Err(Error::Denied(_))));
+
+    let mut live = proxy(statuses, event).follow_query("d", "v", &Query::new());
+    assert!(matches!(live.next().await, Err(Error::Server(_))));
+    live.next().await.unwrap();
+    assert!(matches!(live.next().await, Err(Error::Denied(_))));
 }
 
 #[tokio::test]
