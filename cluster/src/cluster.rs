@@ -26,7 +26,7 @@ use crate::node::editor::Editor;
 use crate::node::membership::Membership;
 use crate::node::session::Session;
 use crate::node::{creation, garbage, reconciler};
-use crate::status::Status;
+use crate::status::{Rebalance, Status};
 use crate::transport::{Keys, listen};
 
 /// How long closing waits for the copies to finish their writes. After that the next owner's fence
@@ -198,6 +198,11 @@ impl Cluster {
     /// What operators are to be told now.
     pub fn status(&self) -> Status {
         Status::new(&self.session)
+    }
+
+    /// Whether no moves are left, which is cheaper to learn here than from [`Self::status`].
+    pub fn is_balanced(&self) -> bool {
+        Rebalance::new(&self.session.snapshot()).is_balanced
     }
 
     /// This node's problems with the cluster.

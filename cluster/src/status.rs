@@ -115,14 +115,11 @@ impl Status {
             address: listed.database.label(),
             is_reachable: listed.is_reachable(),
         });
-        let (mut buckets, mut moves_left) = (Vec::new(), 0);
+        let mut buckets = Vec::new();
         for (uuid, saved) in snapshot.buckets() {
-            let mut partitions = Vec::new();
-            for (id, slot) in (0..).map(PartitionId).zip(&snapshot.map.buckets[uuid]) {
-                let partition = partition(snapshot, uuid, id, slot);
-                moves_left += usize::from(!(partition.is_served && slot.is_at_goal()));
-                partitions.push(partition);
-            }
+            let partitions = slots(snapshot, uuid)
+                .map(|(id, slot)| partition(snapshot, uuid, id, slot))
+                .collect();
             let name = saved.settings.name.clone();
             buckets.push(BucketStatus { name, partitions });
         }
@@ -134,13 +131,32 @@ impl Status {
             databases: databases.collect(),
             nodes: nodes(snapshot),
             buckets,
-            rebalance: Rebalance {
-                is_balanced: moves_left == 0,
-                moves_left,
-            },
+            rebalance: Rebalance::new(snapshot),
             problems: session.health.problems(),
         }
     }
+}
+
+impl Rebalance {
+    pub(crate) fn new(snapshot: &Snapshot) -> Self {
+        let moves_left = snapshot.buckets().map(|(uuid, _)| {
+            slots(snapshot, uuid)
+                .filter(|(id, slot)| !(snapshot.is_served(uuid, *id) && slot.is_at_goal()))
+                .count()
+        });
+        let moves_left: usize = moves_left.sum();
+        Self {
+            is_balanced: moves_left == 0,
+            moves_left,
+        }
+    }
+}
+
+fn slots<'a>(
+    snapshot: &'a Snapshot,
+    bucket: &str,
+) -> impl Iterator<Item = (PartitionId, &'a Slot)> {
+    (0..).map(PartitionId).zip(&snapshot.map.buckets[bucket])
 }
 
 fn nodes(snapshot: &Snapshot) -> Vec<NodeStatus> {

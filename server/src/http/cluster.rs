@@ -57,7 +57,7 @@ async fn default_pool(request: Request) -> Result<Reply, ApiError> {
 pub(super) fn describe_pool(request: &Request) -> Value {
     let setup = request.node().setup();
     let cluster = request.node().cluster.as_ref();
-    let is_balanced = cluster.is_none_or(|cluster| cluster.status().rebalance.is_balanced);
+    let is_balanced = cluster.is_none_or(|cluster| cluster.is_balanced());
     let mut pool = json!({
         "name": "default",
         "clusterName": setup.cluster_name,
