@@ -4,11 +4,10 @@ use std::str::FromStr;
 
 use serde_json::{Map, Value};
 
+use super::ignored::{self, X_WARNING};
 use super::{ApiError, Reply, Request};
 
 const MAX_FORM_BYTES: usize = 64 << 10;
-/// How many ignored fields a warning names.
-const MAX_WARNINGS: usize = 16;
 /// The fields that the log shows on any route. Another might be a secret.
 const AUDITED: [&str; 4] = ["name", "username", "roles", "groups"];
 
@@ -47,19 +46,10 @@ impl Form {
     /// error, but a header names each that is not among the `effective`.
     pub(super) fn warn_of_ignored(&self, effective: &[&str], reply: Reply) -> Reply {
         let names = self.0.iter().map(|(name, _)| name);
-        let ignored = names
-            .filter(|name| !effective.contains(&name.as_str()))
-            .take(MAX_WARNINGS);
-        let ignored: Vec<_> = ignored
-            .map(|name| format!("{name:.50}").escape_default().to_string())
-            .collect();
-        if ignored.is_empty() {
-            return reply;
+        match ignored::among(names, effective) {
+            Some(ignored) => reply.with_header(X_WARNING, format!("ignored settings: {ignored}")),
+            None => reply,
         }
-        reply.with_header(
-            "x-warning",
-            format!("ignored settings: {}", ignored.join(", ")),
-        )
     }
 
     pub(super) fn get(&self, field: &str) -> Option<&str> {

@@ -19,6 +19,7 @@ mod events;
 mod expiry;
 mod form;
 mod header_case;
+mod ignored;
 mod insight;
 mod layers;
 mod need;

@@ -147,3 +147,13 @@ def test_a_backup_moves_an_embedded_server_into_a_cluster_and_back(nodes, tmp_pa
         assert contents(target) == contents(nodes[0])
         stock.assert_whole(target, "moved")
         assert target.request("GET", path, login=login).body == b"\x89PNG"
+
+
+def test_a_cluster_heeds_the_number_of_replicas_and_says_when_it_is_balanced(new_cluster):
+    cluster = new_cluster()
+    (node,) = cluster.grow(1)
+    settings = {"name": "b", "replicaNumber": 1, "numVBuckets": 128, "rank": 1}
+    created = node.request("POST", "/pools/default/buckets", settings)
+    assert (created.status, created.headers["x-warning"]) == (202, "ignored settings: rank")
+    cluster.settle()
+    assert node.call("GET", "/pools/default")["balanced"]

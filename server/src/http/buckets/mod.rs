@@ -9,13 +9,13 @@ mod settings;
 use futures_util::future::try_join_all;
 use hyper::StatusCode;
 use serde_json::{Value, json};
-use taproom_store::Settings;
+use taproom_store::{Settings, VBUCKETS_NOTE};
 
 use super::form::Form;
 use super::{ApiError, Need, Reply, Request, Route};
 use crate::access::Rights;
 use crate::insight::reports::Question;
-use crate::node::HostedBucket;
+use crate::node::{HostedBucket, REPLICAS_NOTE};
 use settings::{EFFECTIVE, apply};
 pub(super) use settings::{as_form, durability_named};
 
@@ -62,19 +62,29 @@ async fn read_settings(request: &mut Request) -> Result<Form, ApiError> {
     Ok(form)
 }
 
+fn warn_of_ignored(request: &Request, form: &Form, status: StatusCode) -> Reply {
+    let mut effective = Vec::from(EFFECTIVE);
+    effective.push(VBUCKETS_NOTE);
+    // Only a cluster has standbys to show as replicas.
+    if request.node().cluster.is_some() {
+        effective.push(REPLICAS_NOTE);
+    }
+    form.warn_of_ignored(&effective, Reply::empty(status))
+}
+
 async fn create(mut request: Request) -> Result<Reply, ApiError> {
     let form = read_settings(&mut request).await?;
     let missing = || ApiError::bad_request("a new bucket needs a name").blaming("name");
     let mut settings = Settings::named(form.get("name").ok_or_else(missing)?);
     apply(&form, &mut settings)?;
     request.node().create_bucket(settings).await?;
-    Ok(form.warn_of_ignored(&EFFECTIVE, Reply::empty(StatusCode::ACCEPTED)))
+    Ok(warn_of_ignored(&request, &form, StatusCode::ACCEPTED))
 }
 
 async fn edit(mut request: Request) -> Result<Reply, ApiError> {
     let hosted = request.hosted()?.clone();
     let form = read_settings(&mut request).await?;
-    let reply = form.warn_of_ignored(&EFFECTIVE, Reply::empty(StatusCode::OK));
+    let reply = warn_of_ignored(&request, &form, StatusCode::OK);
     let change = move |settings: &mut Settings| {
         let mut edited = settings.clone();
         apply(&form, &mut edited).map(|()| *settings = edited)

@@ -20,7 +20,7 @@ mod single;
 use hyper::Method;
 use taproom_store::{Bucket, Durability};
 
-use super::{ApiError, Need, Query, Route};
+use super::{ApiError, Need, Query, Route, ignored};
 use crate::access::Rights;
 use crate::insight::Operation;
 
@@ -33,8 +33,12 @@ pub(super) fn routes() -> Vec<Route> {
     const DOCUMENT: &str = "/{bucket}/docs/{*key}";
     const ATTRIBUTES: &str = "/{bucket}/_xattrs/{*key}";
     const MULTIGET: &str = "/{bucket}/_multiget";
+    let get = ignored::all_but(&["collection"], single::get);
+    let by_query = ignored::all_but(&["keys", "follow", "collection"], multiget::by_query);
+    let by_body = ignored::all_but(&["collection"], multiget::by_body);
+    let export = ignored::all_but(&["collection", "since"], export::snapshot);
     vec![
-        Route::get(DOCUMENT, Need::READ, single::get).recorded_as(Operation::Get),
+        Route::get(DOCUMENT, Need::READ, get).recorded_as(Operation::Get),
         Route::put(DOCUMENT, Need::WRITE, single::put).recorded_as(Operation::Put),
         Route::new(
             Method::PATCH,
@@ -46,8 +50,8 @@ pub(super) fn routes() -> Vec<Route> {
         Route::delete(DOCUMENT, Need::WRITE, single::delete).recorded_as(Operation::Delete),
         Route::get(ATTRIBUTES, Need::READ, attributes::get).recorded_as(Operation::Get),
         Route::put(ATTRIBUTES, Need::WRITE, attributes::put).recorded_as(Operation::Patch),
-        Route::get(MULTIGET, Need::READ, multiget::by_query).recorded_as(Operation::Multiget),
-        Route::post(MULTIGET, Need::READ, multiget::by_body).recorded_as(Operation::Multiget),
+        Route::get(MULTIGET, Need::READ, by_query).recorded_as(Operation::Multiget),
+        Route::post(MULTIGET, Need::READ, by_body).recorded_as(Operation::Multiget),
         Route::post("/{bucket}/_bulk", Need::WRITE, bulk::write).recorded_as(Operation::Bulk),
         Route::get("/{bucket}/_all_docs", Need::READ, all_docs::list).recorded_as(Operation::Scan),
         Route::post("/{bucket}/_touch/{*key}", Need::WRITE, single::touch)
@@ -59,7 +63,7 @@ pub(super) fn routes() -> Vec<Route> {
         )
         .recorded_as(Operation::Patch),
         Route::get("/{bucket}/_changes", Need::READ, changes::read),
-        Route::get("/{bucket}/_export", Need::READ_ALL, export::snapshot),
+        Route::get("/{bucket}/_export", Need::READ_ALL, export),
     ]
 }
 

@@ -9,11 +9,11 @@ use taproom_views::{CacheStatus, MAX_QUERY_BYTES, QueryRequest, Stream};
 
 use super::live;
 use crate::http::events::FeedKind;
+use crate::http::ignored::X_WARNING;
 use crate::http::{ApiError, JSON, Output, Reply, Request, Session};
 use crate::insight::Stage;
 
 const X_CACHE: HeaderName = HeaderName::from_static("x-cache");
-const X_WARNING: HeaderName = HeaderName::from_static("x-warning");
 
 pub async fn answer(mut request: Request) -> Result<Reply, ApiError> {
     let mut body = None;

@@ -276,3 +276,12 @@ fn design_documents_are_listed_in_the_shape_that_sdks_parse() {
         json!({"rows": [{"doc": {"meta": meta, "json": design}}]})
     );
 }
+
+#[test]
+fn the_number_of_vbuckets_is_not_said_to_be_ignored() {
+    let server = Server::start();
+    let created = form(&server, "", "name=b&numVBuckets=128").expect(202);
+    assert_eq!(created.header("x-warning"), None);
+    let edited = form(&server, "/b", "numVBuckets=256&rank=1").expect(200);
+    assert_eq!(edited.header("x-warning"), Some("ignored settings: rank"));
+}

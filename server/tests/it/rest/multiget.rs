@@ -247,3 +247,31 @@ fn steps_can_branch_from_any_earlier_rows() {
         "earlier step",
     );
 }
+
+#[test]
+fn reads_name_the_parameters_that_they_ignore() {
+    let server = Server::with_bucket("b");
+    store(&server, "k", "1").expect(200);
+    for (method, path, body, taken) in [
+        ("GET", "/b/docs/k?", "", "collection"),
+        (
+            "GET",
+            "/b/_multiget?keys=[1]&follow=[]&",
+            "",
+            "keys, follow, collection",
+        ),
+        ("POST", "/b/_multiget?", r#"{"keys":[1]}"#, "collection"),
+        ("GET", "/b/_export?", "", "collection, since"),
+    ] {
+        let warning = |query: &str| {
+            let reply = server.request(method, &format!("{path}{query}"), &[], body);
+            reply.expect(200).header("x-warning").map(str::to_owned)
+        };
+        assert_eq!(warning(""), None, "{path}");
+        assert_eq!(warning("collection=_default._default"), None, "{path}");
+        let expected = format!(r"ignored parameters: colection, x\r\ny; this route takes {taken}");
+        assert_eq!(warning("colection=a.b&x%0D%0Ay=1"), Some(expected));
+    }
+    let missing = server.get("/b/docs/gone?colection=a.b");
+    refused(missing, 404, "ignored parameters: colection");
+}
