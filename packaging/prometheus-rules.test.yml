@@ -45,6 +45,21 @@ tests:
             exp_annotations:
               summary: "Requests keep failing on a. See its log."
 
+  # A full disk is critical on the binary protocol too.
+  - interval: 1m
+    input_series:
+      - series: 'taproom_error_replies_total{instance="a",status="0x82"}'
+        values: 0x19 600+600x20
+    alert_rule_test:
+      - {alertname: TaproomServerErrors, eval_time: 29m, exp_alerts: []}
+      - {alertname: TaproomBusy, eval_time: 32m, exp_alerts: []}
+      - alertname: TaproomServerErrors
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: "Requests keep failing on a. See its log."
+
   - interval: 1m
     input_series:
       - series: 'taproom_error_replies_total{instance="a",status="0x86"}'

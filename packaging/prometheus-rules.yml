@@ -17,14 +17,14 @@ groups:
           summary: "Bucket {{ $labels.bucket }} refuses writes. Its disk is full or has failed."
 
       - alert: TaproomServerErrors
-        expr: sum by (instance) (rate(taproom_error_replies_total{status=~"500|507|0x84"}[5m])) > 0
+        expr: sum by (instance) (rate(taproom_error_replies_total{status=~"500|507|0x82|0x84"}[5m])) > 0
         for: 10m
         labels: {severity: critical}
         annotations:
           summary: "Requests keep failing on {{ $labels.instance }}. See its log."
 
       - alert: TaproomBusy
-        expr: sum by (instance) (rate(taproom_error_replies_total{status=~"429|503|0x82|0x86"}[5m])) > 1
+        expr: sum by (instance) (rate(taproom_error_replies_total{status=~"429|503|0x86"}[5m])) > 1
         for: 10m
         labels: {severity: warning}
         annotations:
