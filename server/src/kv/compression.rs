@@ -4,14 +4,11 @@ use bytes::Bytes;
 use taproom_store::{Error, MAX_DOCUMENT_BYTES};
 
 use super::features::{Feature, Features};
-use super::frame::Header;
+use super::frame::{Header, JSON_DATATYPE, SNAPPY_DATATYPE};
 use super::opcode::Opcode;
 use super::selection::Selection;
 use super::status::{Failure, Status};
 use crate::net::{FREE_BYTES, Lease};
-
-const SNAPPY_DATATYPE: u8 = 0x02;
-const JSON_DATATYPE: u8 = 0x01;
 
 /// Whether the frame's datatype says any more than that its value is JSON.
 #[inline]

@@ -33,7 +33,8 @@ const PREFETCH_FRAMES: usize = 16;
 
 /// Why the loop ends.
 enum End {
-    /// What has been asked is still answered.
+    /// Work that has been started is still answered. If the session ends in the middle of a run,
+    /// the writes still in the batch are neither made nor answered, like the frames after them.
     Finished,
     /// The client has gone, so work not yet begun is dropped.
     Lost,

@@ -17,6 +17,10 @@ pub const HEADER_BYTES: usize = 24;
 const MAGIC: u8 = 0x80;
 const FLEXIBLE_MAGIC: u8 = 0x08;
 
+/// The bits of a datatype, in requests and replies alike.
+pub const JSON_DATATYPE: u8 = 0x01;
+pub const SNAPPY_DATATYPE: u8 = 0x02;
+
 pub fn is_request_magic(byte: u8) -> bool {
     matches!(byte, MAGIC | FLEXIBLE_MAGIC)
 }

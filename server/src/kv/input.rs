@@ -100,7 +100,7 @@ impl Input {
         read
     }
 
-    /// Reads the rest of an [`Received::Large`] frame into memory of its own.
+    /// Reads the rest of a [`Received::Large`] frame into memory of its own.
     pub async fn read_large(
         &mut self,
         stream: &mut (impl AsyncRead + Unpin),
@@ -118,7 +118,7 @@ impl Input {
         Ok(frame.into())
     }
 
-    /// Discards an [`Received::Large`] frame as it comes.
+    /// Discards a [`Received::Large`] frame as it comes.
     pub async fn skip(
         &mut self,
         stream: &mut (impl AsyncRead + Unpin),

@@ -11,7 +11,7 @@ use taproom_store::Meta;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::features::{Feature, Features};
-use super::frame::{HEADER_BYTES, Header};
+use super::frame::{HEADER_BYTES, Header, JSON_DATATYPE};
 use super::opcode::Opcode;
 use super::status::{Failure, Status};
 use crate::insight::{ERROR_REPLIES, Protocol};
@@ -20,7 +20,6 @@ use crate::net::FREE_BYTES;
 const REPLY_MAGIC: u8 = 0x81;
 const SERVER_REQUEST_MAGIC: u8 = 0x82;
 const MAP_NOTIFICATION: u8 = 0x01;
-const JSON_DATATYPE: u8 = 0x01;
 
 /// What a reply needs to know of its request and its client.
 #[derive(Clone, Copy)]

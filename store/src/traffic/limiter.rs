@@ -19,6 +19,10 @@ const TICK_NS: u64 = 128;
 const TICKS_PER_S: u64 = 1_000_000_000 / TICK_NS;
 
 /// More than any real debt. A larger difference is a time in the past, seen through the wrap.
+///
+/// The time wraps every 39 hours. So a key that has kept its slot while idle for just under a
+/// multiple of that seems to be in debt, and can be refused for up to this long. That is accepted:
+/// a slot has no bits to spare, and a wider one or a sweep would cost more than so rare a retry.
 const DEBT_TICKS_MAX: u64 = 4 * TICKS_PER_S;
 
 pub(super) struct Limiter {
