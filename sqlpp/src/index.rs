@@ -69,6 +69,8 @@ fn refuse(reason: &str) -> Error {
 fn check(expr: &mut Expr) -> Result<()> {
     const INDEXED_META: [&str; 5] = ["id", "cas", "expiration", "flags", "type"];
     match expr {
+        // A stored key has backticks around every name of a path, even `self` for the document.
+        Expr::Name { is_quoted, .. } => *is_quoted = false,
         Expr::Parameter(_) | Expr::Subquery(_) => {
             return Err(refuse("it has a parameter or a subquery"));
         }

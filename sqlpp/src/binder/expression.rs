@@ -7,7 +7,7 @@ use crate::syntax::{Aggregate, Expr, Let, Operator, Range, Slot, Subquery};
 impl Binder<'_> {
     pub fn expr(&mut self, expr: &mut Expr) -> Result<()> {
         match expr {
-            Expr::Name(name) => *expr = self.resolve(name)?,
+            Expr::Name { name, is_quoted } => *expr = self.resolve(name, *is_quoted)?,
             Expr::Parameter(name) => {
                 let slot = (self.bindings.parameters.get(name).copied())
                     .unwrap_or_else(|| self.new_slot());
@@ -45,16 +45,16 @@ impl Binder<'_> {
 
     fn meta(&mut self, operands: &mut Vec<Expr>) -> Result<()> {
         self.all(&mut *operands)?;
-        match operands.first() {
-            None => operands.push(self.only_document("META()")?),
-            Some(Expr::Variable(_)) => {}
-            Some(_) => {
-                return Err(invalid(
-                    "the argument of META must be the alias of a keyspace",
-                ));
-            }
+        if operands.is_empty() {
+            operands.push(self.only_document("META()")?);
         }
-        Ok(())
+        match &operands[0] {
+            Expr::Variable(slot) if self.with_metadata.contains(slot) => Ok(()),
+            _ => Err(invalid(
+                "the argument of META must be the alias of a bucket or a collection; what comes \
+                 from NEST, UNNEST, LET, a loop or a subquery has no metadata",
+            )),
+        }
     }
 
     /// Declares the variables of one FOR.

@@ -201,12 +201,20 @@ impl Binder<'_> {
             Document::Ambiguous
         };
         self.declare(&mut term.variable, role, first)?;
-        self.all(&mut term.on)
+        if is_keyspace {
+            self.with_metadata.insert(term.variable.slot);
+        }
+        self.all(&mut term.on)?;
+        // The alias of a NEST is one document in its ON, and an array of values after that.
+        if term.join == Join::Nest {
+            self.with_metadata.remove(&term.variable.slot);
+        }
+        Ok(())
     }
 
     /// In FROM, a path is a keyspace unless it starts at a variable.
     fn as_keyspace(&self, source: &Expr) -> Option<Path> {
-        let (Expr::Name(start), rest) = source.as_path() else {
+        let (Expr::Name { name: start, .. }, rest) = source.as_path() else {
             return None;
         };
         let is_variable = self.find(start).is_some_and(|place| {

@@ -1,10 +1,10 @@
 //! What names mean at one place in a statement.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use taproom_store::CollectionName;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::syntax::{Aggregate, Expr, KeyspaceName, Path, Privilege, Slot, Variable};
+use crate::syntax::{Aggregate, Expr, KeyspaceName, Path, Privilege, Slot, Variable, is_self};
 use crate::value::Text;
 
 /// How many variables may be in scope at once. Each name is looked for among them.
@@ -64,6 +64,8 @@ pub struct Binder<'a> {
     /// The parts of the scope that the argument of the present aggregate may not use.
     pub(super) hidden: Vec<std::ops::Range<usize>>,
     pub(super) document: Document,
+    /// The variables that hold stored documents. No other value has metadata.
+    pub(super) with_metadata: HashSet<Slot>,
     /// Aliases that ORDER BY may use where a name would be ambiguous.
     pub(super) implied_aliases: Vec<Entry>,
     /// The outermost place in the scope that the present subquery has used.
@@ -84,6 +86,7 @@ impl<'a> Binder<'a> {
             scope: Vec::new(),
             hidden: Vec::new(),
             document: Document::None,
+            with_metadata: HashSet::default(),
             implied_aliases: Vec::new(),
             outermost_used: usize::MAX,
             gathered: None,
@@ -172,11 +175,11 @@ impl<'a> Binder<'a> {
         )))
     }
 
-    pub(super) fn resolve(&mut self, name: &Text) -> Result<Expr> {
+    pub(super) fn resolve(&mut self, name: &Text, is_quoted: bool) -> Result<Expr> {
         if let Some(place) = self.find(name) {
             return self.variable_at(place);
         }
-        if name.eq_ignore_ascii_case("self") {
+        if !is_quoted && is_self(name) {
             return self.only_document(name);
         }
         let implied = self.implied_aliases.iter().find(|it| it.name == *name);

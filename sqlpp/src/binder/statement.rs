@@ -51,8 +51,9 @@ impl Binder<'_> {
     pub fn declare_document(&mut self) -> Result<Slot> {
         let mut document = Variable::named("");
         self.document = Document::At(self.scope.len());
-        self.declare(&mut document, Role::Plain, 0)
-            .map(|()| document.slot)
+        self.declare(&mut document, Role::Plain, 0)?;
+        self.with_metadata.insert(document.slot);
+        Ok(document.slot)
     }
 
     fn mutation(&mut self, mutation: &mut Mutation) -> Result<()> {

@@ -90,7 +90,7 @@ impl<'a> Evaluator<'a> {
             }
             Expr::Loop(each) => self.run_loop(each),
             Expr::Subquery(subquery) => self.subquery(subquery, usize::MAX),
-            Expr::Name(_) | Expr::Parameter(_) | Expr::Aggregate(_) | Expr::Total => {
+            Expr::Name { .. } | Expr::Parameter(_) | Expr::Aggregate(_) | Expr::Total => {
                 Err(ErrorKind::Internal.because("an expression was not bound"))
             }
         }

@@ -1,5 +1,7 @@
 //! EXPLAIN: the steps that a statement would take now, in sentences.
 
+use foldhash::HashSet;
+
 use super::fragment::{Fragment, Work};
 use super::lookups::Row;
 use super::select::{count_of, exact_scan, is_streamed, only_counts};
@@ -8,8 +10,8 @@ use crate::error::Result;
 use crate::evaluator::Evaluator;
 use crate::planner::{Access, IndexScan, Method, Wants};
 use crate::syntax::{
-    Action, Body, Change, Expr, Join, Located, Mutation, MutationKind, Query, Select, SetKind,
-    Source, Term, quoted,
+    Action, Body, Change, Expr, Join, Let, Located, Mutation, MutationKind, Query, Select, SetKind,
+    Slot, Source, Term, quoted,
 };
 use crate::value::Value;
 
@@ -49,6 +51,36 @@ fn index_steps(scan: &IndexScan<'_>, keyspace: &OpenKeyspace<'_>, depends_on_row
         quoted(&scan.definition.name),
         keyspace.name
     )
+}
+
+fn add_fixed(expr: &Expr, slots: &mut HashSet<Slot>) {
+    expr.visit(&mut |it| {
+        if let Expr::Fixed(slot) = it {
+            slots.insert(*slot);
+        }
+    });
+}
+
+/// The variables of a statement's WITH on which its steps depend, in order. The others may be
+/// costly, so EXPLAIN does not work them out.
+fn needed_with(query: &Query) -> Vec<&Let> {
+    let mut slots = HashSet::default();
+    for inner in query.with_subqueries() {
+        let searched = inner.terms().filter(|it| !it.is_expression());
+        let paged = inner.selects().into_iter().map(|(it, _)| it).chain([inner]);
+        let counts = paged.flat_map(|it| it.limit.iter().chain(&it.offset));
+        for expr in searched.flat_map(Term::conditions).chain(counts) {
+            add_fixed(expr, &mut slots);
+        }
+    }
+    // Each may use those before it.
+    for Let { variable, value } in query.with.iter().rev() {
+        if slots.contains(&variable.slot) {
+            add_fixed(value, &mut slots);
+        }
+    }
+    let is_needed = |it: &&Let| slots.contains(&it.variable.slot);
+    query.with.iter().filter(is_needed).collect()
 }
 
 impl<'e, 'x, 'v> Explainer<'e, 'x, 'v> {
@@ -296,13 +328,21 @@ impl<'e, 'x, 'v> Explainer<'e, 'x, 'v> {
         Ok(())
     }
 
+    /// Like [`Self::query`], for the statement's own.
+    fn outermost(&mut self, query: &Query) -> Result<()> {
+        for variable in needed_with(query) {
+            self.evaluator.assign(std::slice::from_ref(variable))?;
+        }
+        self.query(query)
+    }
+
     fn mutation(&mut self, mutation: &Mutation) -> Result<()> {
         let (verb, target) = match &mutation.kind {
             MutationKind::Insert(insert) => {
                 insert
                     .query
                     .iter()
-                    .try_for_each(|(query, _)| self.query(query))?;
+                    .try_for_each(|(query, _)| self.outermost(query))?;
                 (
                     if insert.may_replace {
                         "Upsert"
@@ -366,7 +406,7 @@ impl Executor<'_> {
     pub fn explain(&self, evaluator: &mut Evaluator<'_>, action: &Action) -> Result<Value> {
         let mut explainer = Explainer::new(self, evaluator)?;
         match action {
-            Action::Select(query) => explainer.query(query)?,
+            Action::Select(query) => explainer.outermost(query)?,
             Action::Mutate(mutation) => explainer.mutation(mutation)?,
             Action::Indexes(term, _) => {
                 explainer.say(format!("Change the indexes of {}.", self.target(term).name));

@@ -75,7 +75,11 @@ impl Executor<'_> {
         let mut add = |evaluator: &mut Evaluator<'_>| {
             each(&insert.documents, |document| {
                 writer.insert(evaluator, document, expects, batch)?;
-                writer.flush_if_full(evaluator, batch)
+                if self.plan.must_read_first {
+                    Ok(writer.flow())
+                } else {
+                    writer.flush_if_full(evaluator, batch)
+                }
             })
         };
         self.is_inserting.set(true);

@@ -235,11 +235,16 @@ impl Writer<'_> {
         if batch.pending.len() >= BATCH_WRITES || batch.bytes >= BATCH_BYTES {
             self.flush(evaluator, batch)?;
         }
-        Ok(if self.effects.errors.len() >= MAX_ERRORS {
+        Ok(self.flow())
+    }
+
+    /// Whether to go on, which it does until too many writes have failed.
+    pub fn flow(&self) -> Flow {
+        if self.effects.errors.len() >= MAX_ERRORS {
             ENOUGH
         } else {
             MORE
-        })
+        }
     }
 
     /// Applies the batch's writes. RETURNING and retries overwrite the target's slot in the frame.

@@ -126,7 +126,7 @@ impl Parser<'_> {
         let expr = self.expr()?;
         let mut text = match expr.as_path() {
             // As Couchbase lists it.
-            (Expr::Name(first), rest) if !is_array => {
+            (Expr::Name { name: first, .. }, rest) if !is_array => {
                 let names = [first].into_iter().chain(rest).map(|name| quoted(name));
                 names.collect::<Vec<_>>().join(".")
             }
@@ -183,7 +183,7 @@ impl Parser<'_> {
         self.expect("(")?;
         let names = self.list_until(")", |this| {
             Ok(match this.expr()? {
-                Expr::Name(name) => Expr::Constant(Value::Text(name)),
+                Expr::Name { name, .. } => Expr::Constant(Value::Text(name)),
                 other => other,
             })
         })?;

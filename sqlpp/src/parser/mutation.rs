@@ -75,7 +75,7 @@ impl Parser<'_> {
                 .then(|| self.expr())
                 .transpose()?;
             self.expect(")")?;
-            let value = value.unwrap_or_else(|| Expr::Name(row.name.clone()));
+            let value = value.unwrap_or_else(|| Expr::bare_name(row.name.clone()));
             insert.documents.push(NewDocument {
                 key,
                 value,

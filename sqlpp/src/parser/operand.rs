@@ -168,7 +168,9 @@ impl Parser<'_> {
         if self.is_at(1, "(") && matches!(self.peek(0).kind, Kind::Word) {
             return self.call();
         }
-        self.name("an expression").map(Expr::Name)
+        let is_quoted = matches!(self.peek(0).kind, Kind::Quoted(..));
+        let name = self.name("an expression")?;
+        Ok(Expr::Name { name, is_quoted })
     }
 
     /// What follows an opening bracket.

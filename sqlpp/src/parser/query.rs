@@ -274,7 +274,7 @@ impl Parser<'_> {
         }
         let keys = self.expr()?;
         if let Some(left) = self.after("FOR", |this| this.name("an alias"))? {
-            let id = Expr::Operation(Operator::Meta, vec![Expr::Name(left)]).member("id");
+            let id = Expr::Operation(Operator::Meta, vec![Expr::bare_name(left)]).member("id");
             term.on = vec![Expr::Operation(
                 Operator::Compare(Comparison::Equal),
                 vec![keys, id],

@@ -2,7 +2,7 @@
 
 use super::analysis::TermPlan;
 use crate::restriction::{Conjunct, DOCUMENT};
-use crate::syntax::{Expr, quoted};
+use crate::syntax::{Expr, is_self, quoted};
 
 const MAX_KEYS: usize = 4;
 
@@ -10,7 +10,11 @@ const MAX_KEYS: usize = 4;
 fn text_of(expr: &Expr, is_in_loop: bool) -> Option<String> {
     match expr {
         Expr::Variable(slot) if is_in_loop && *slot != DOCUMENT => Some("v".to_owned()),
-        Expr::Member(object, name) if **object == Expr::Variable(DOCUMENT) => Some(quoted(name)),
+        Expr::Member(object, name) if **object == Expr::Variable(DOCUMENT) => {
+            // In an index's key, a first name `self` is the document, with or without backticks.
+            let start = if is_self(name) { "self." } else { "" };
+            Some(format!("{start}{}", quoted(name)))
+        }
         Expr::Member(object, name) => {
             Some(format!("{}.{}", text_of(object, is_in_loop)?, quoted(name)))
         }
@@ -21,6 +25,12 @@ fn text_of(expr: &Expr, is_in_loop: bool) -> Option<String> {
         )),
         _ => None,
     }
+}
+
+/// What it tests, unless an index on that would not narrow the search.
+fn key_of(conjunct: &Conjunct) -> Option<String> {
+    conjunct.allows_missing()?;
+    text_of(&conjunct.subject()?.expr, false)
 }
 
 fn array_key(conjunct: &Conjunct) -> Option<String> {
@@ -38,7 +48,6 @@ fn array_key(conjunct: &Conjunct) -> Option<String> {
 impl TermPlan {
     /// The keys of an index for it: those that must equal something, and then one more.
     pub fn advice(&self) -> Option<String> {
-        let key_of = |conjunct: &Conjunct| text_of(&conjunct.subject()?.expr, false);
         let (equal, other): (Vec<_>, Vec<_>) =
             self.conjuncts.iter().partition(|it| it.is_equality());
         let last = other
@@ -56,16 +65,15 @@ impl TermPlan {
                 keys.push(key);
             }
         }
-        // An index has no entry where its first key is MISSING, which ORDER BY alone allows.
-        let is_restricted = self
-            .conjuncts
-            .iter()
-            .any(|it| key_of(it).or_else(|| array_key(it)).is_some());
-        let suffix = if is_restricted {
-            ""
-        } else {
-            " INCLUDE MISSING"
+        // An index has no entry where its first key is MISSING, unless it asks for them.
+        let first = keys.first_mut()?;
+        let rules_out_missing = |it: &Conjunct| {
+            let key = key_of(it).filter(|_| it.allows_missing() == Some(false));
+            key.or_else(|| array_key(it)).as_ref() == Some(&*first)
         };
-        (!keys.is_empty()).then(|| keys.join(", ") + suffix)
+        if !self.conjuncts.iter().any(rules_out_missing) {
+            first.push_str(" INCLUDE MISSING");
+        }
+        Some(keys.join(", "))
     }
 }

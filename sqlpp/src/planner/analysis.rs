@@ -2,9 +2,10 @@
 
 use foldhash::HashMap;
 
-use crate::restriction::{Conjunct, DOCUMENT};
+use crate::restriction::{Conjunct, DOCUMENT, document_id};
 use crate::syntax::{
-    Action, Body, Comparison, Expr, Join, MutationKind, Operator, Query, Select, Slot, Source, Term,
+    Action, Body, Comparison, Expr, Insert, Join, MutationKind, NewDocument, Operator, Query,
+    Select, Slot, Source, Term,
 };
 use crate::value::Text;
 
@@ -30,6 +31,8 @@ pub struct Plan {
     terms: HashMap<Slot, TermPlan>,
     /// A share can make no use of a condition that reads a keyspace.
     is_for_shares: bool,
+    /// Whether it is an INSERT or UPSERT that could read its own writes if it made them as it went.
+    pub must_read_first: bool,
 }
 
 fn add_uses(expr: &Expr, slot: Slot, paths: &mut Vec<Vec<Text>>) -> Option<()> {
@@ -88,11 +91,24 @@ fn order(query: &Query, select: &Select, slot: Slot) -> Option<Vec<(Expr, bool)>
         .filter(|_| select.grouping.is_none())
 }
 
+/// The term that a query reads just once, starting before it gives any result.
+fn leading_term(query: &Query) -> Option<&Term> {
+    let Body::Select(select) = &query.body else {
+        return None;
+    };
+    let term = select.rows.terms.first()?;
+    match &term.source {
+        Source::Expr(Expr::Subquery(subquery)) => leading_term(&subquery.query),
+        _ => Some(term),
+    }
+}
+
 impl Plan {
     pub fn new(action: &Action, is_for_shares: bool) -> Self {
         let mut plan = Self {
             terms: HashMap::default(),
             is_for_shares,
+            must_read_first: false,
         };
         match action {
             Action::Select(query) => plan.add_query(query),
@@ -111,7 +127,32 @@ impl Plan {
         for expr in action.expressions() {
             plan.add_subqueries(expr);
         }
+        if let Action::Mutate(mutation) = action
+            && let MutationKind::Insert(insert) = &mutation.kind
+        {
+            plan.must_read_first = plan.may_meet_own_writes(insert);
+        }
         plan
+    }
+
+    /// Whether it reads its target other than by one search, which has a snapshot from before the
+    /// first write.
+    fn may_meet_own_writes(&self, insert: &Insert) -> bool {
+        let query = insert.query.as_ref().map(|(query, _)| query);
+        let leading = query.and_then(leading_term).map(|it| it.variable.slot);
+        let lists_ids = |it: &Conjunct| {
+            it.is_equality() && it.subject().is_some_and(|it| it.expr == document_id().expr)
+        };
+        let has_snapshot = |term: &Term| {
+            Some(term.variable.slot) == leading
+                && term.keys.is_none()
+                && !self.term(term).conjuncts.iter().any(lists_ids)
+        };
+        let in_documents = insert.documents.iter().flat_map(NewDocument::expressions);
+        (query.into_iter().flat_map(Query::with_subqueries))
+            .chain(in_documents.flat_map(Expr::subqueries))
+            .flat_map(Query::terms)
+            .any(|term| term.source == insert.target.source && !has_snapshot(term))
     }
 
     pub fn term(&self, term: &Term) -> &TermPlan {

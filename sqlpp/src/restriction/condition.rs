@@ -385,6 +385,21 @@ impl Condition {
         }
     }
 
+    /// Whether it can be true where `subject` is MISSING. `None` if it leaves the subject free.
+    fn allows_missing(&self, subject: &Expr) -> Option<bool> {
+        match self {
+            Self::Test(own, test) if own.expr == *subject => {
+                Some(matches!(test, Test::Is(Kind::Missing | Kind::NotValued)))
+            }
+            Self::All(parts) => (parts.iter().filter_map(|it| it.allows_missing(subject)))
+                .reduce(|one, other| one && other),
+            Self::AnyOf(parts) => {
+                (parts.iter()).try_fold(false, |any, it| Some(it.allows_missing(subject)? || any))
+            }
+            _ => None,
+        }
+    }
+
     fn first_test(&self) -> Option<(&Subject, &Test)> {
         match self {
             Self::Test(subject, test) => Some((subject, test)),
@@ -430,6 +445,12 @@ impl Conjunct {
         self.condition.first_test().map(|(subject, _)| subject)
     }
 
+    /// Whether it can be true where its [subject](Self::subject) is MISSING. `None` if it does not
+    /// restrict that subject, as when the other side of an OR tests something else.
+    pub fn allows_missing(&self) -> Option<bool> {
+        self.condition.allows_missing(&self.subject()?.expr)
+    }
+
     pub fn is_equality(&self) -> bool {
         matches!(
             self.condition.first_test(),
@@ -437,11 +458,12 @@ impl Conjunct {
         )
     }
 
-    /// The normalized `ARRAY .. END` whose elements it tests, if it does.
+    /// The normalized `ARRAY .. END` whose elements it tests, if an index on them could serve it.
     pub fn element_subject(&self) -> Option<&Expr> {
         match &self.condition {
             Condition::Element { inner, .. } => {
-                inner.first_test().map(|(subject, _)| &subject.expr)
+                let subject = &inner.first_test()?.0.expr;
+                (inner.allows_missing(subject) == Some(false)).then_some(subject)
             }
             _ => None,
         }

@@ -10,7 +10,11 @@ pub type Slot = usize;
 pub enum Expr {
     Constant(Value),
     /// The binder replaces it with a variable, or with a member of the document.
-    Name(Text),
+    Name {
+        name: Text,
+        /// In backticks, `self` is a name like any other.
+        is_quoted: bool,
+    },
     /// The binder replaces it with [`Self::Fixed`]. A positional one has its number as its name.
     Parameter(Text),
     /// The binder moves it to the [`Grouping`], and leaves a variable here.
@@ -341,6 +345,13 @@ pub struct Item {
 }
 
 impl Expr {
+    pub fn bare_name(name: Text) -> Self {
+        Self::Name {
+            name,
+            is_quoted: false,
+        }
+    }
+
     pub fn member(self, name: impl Into<Text>) -> Self {
         Self::Member(Box::new(self), name.into())
     }
@@ -348,7 +359,7 @@ impl Expr {
     /// The name that a projection or a term gets from it.
     pub fn implied_name(&self) -> Option<&Text> {
         match self {
-            Self::Name(name) | Self::Member(_, name) => Some(name),
+            Self::Name { name, .. } | Self::Member(_, name) => Some(name),
             Self::Operation(Operator::MemberInAnyCase, operands) => match &operands[1] {
                 Self::Constant(Value::Text(name)) => Some(name),
                 _ => None,

@@ -44,6 +44,11 @@ pub fn quoted(name: &str) -> String {
     format!("`{}`", name.replace('\\', r"\\").replace('`', "``"))
 }
 
+/// Whether it is the word for the whole document.
+pub fn is_self(name: &str) -> bool {
+    name.eq_ignore_ascii_case("self")
+}
+
 /// What a statement does to a keyspace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Privilege {
@@ -172,7 +177,7 @@ pub struct CollectionAction {
 }
 
 impl NewDocument {
-    fn expressions(&self) -> impl Iterator<Item = &Expr> {
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         [&self.key, &self.value].into_iter().chain(&self.options)
     }
 }

@@ -113,10 +113,22 @@ impl Query {
         }
     }
 
+    /// It and its subqueries, however deep they lie.
+    pub fn with_subqueries(&self) -> Vec<&Self> {
+        let mut expressions = Vec::new();
+        self.expressions(&mut expressions);
+        let mut all = vec![self];
+        all.extend(expressions.into_iter().flat_map(Expr::subqueries));
+        all
+    }
+
+    /// The terms of its SELECTs. Not those of its subqueries.
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        (self.selects().into_iter()).flat_map(|(_, select)| &select.rows.terms)
+    }
+
     fn reads_keyspace(&self) -> bool {
-        let selects = self.selects();
-        let mut terms = selects.iter().flat_map(|(_, select)| &select.rows.terms);
-        !terms.all(Term::is_expression)
+        !self.terms().all(Term::is_expression)
     }
 }
 
@@ -129,6 +141,25 @@ impl Expr {
                 Self::Operation(_, all) | Self::Call(_, all) => all.iter().any(|it| it.any(test)),
                 _ => self.children().into_iter().any(|it| it.any(test)),
             }
+    }
+
+    /// Calls `visit` for it and for everything inside it.
+    pub fn visit<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
+        visit(self);
+        for child in self.children() {
+            child.visit(visit);
+        }
+    }
+
+    /// The queries inside it, however deep they lie.
+    pub fn subqueries(&self) -> Vec<&Query> {
+        let mut all = Vec::new();
+        self.visit(&mut |it| {
+            if let Self::Subquery(subquery) = it {
+                all.push(&subquery.query);
+            }
+        });
+        all
     }
 
     pub fn mentions(&self, slot: Slot) -> bool {

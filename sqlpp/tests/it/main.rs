@@ -8,3 +8,4 @@ mod fuzz;
 mod generator;
 mod grouping;
 mod model;
+mod own_writes;

@@ -90,6 +90,74 @@ fn explain_says_what_each_index_does() {
 }
 
 #[test]
+fn explain_works_out_the_variables_of_with_that_its_steps_depend_on() {
+    let server = Server::with_bucket("b");
+    load_numbers(&server, 100);
+    rows(&server, "CREATE INDEX i ON b(n)");
+    for (statement, words) in [
+        (
+            "WITH v AS (3), w AS (v + 4) SELECT * FROM b WHERE n < w",
+            ": 7 entries",
+        ),
+        (
+            "WITH w AS (SELECT RAW n FROM b WHERE digit = 1) SELECT (SELECT * FROM b WHERE n IN w)",
+            ": 10 entries",
+        ),
+        (
+            "INSERT INTO b (KEY UUID()) WITH w AS (7) SELECT * FROM b WHERE n < w",
+            ": 7 entries",
+        ),
+        ("WITH w AS (7) SELECT * FROM b LIMIT w", "after result 7"),
+        // Working this one out would fail.
+        (
+            "WITH w AS (SELECT * FROM b WHERE REGEXP_LIKE('a', '(')) SELECT * FROM w",
+            "Take the values",
+        ),
+    ] {
+        let plan = plan(&server, statement);
+        assert!(plan.contains(words), "{statement}: {plan}");
+    }
+}
+
+#[test]
+fn the_advised_index_serves_its_query() {
+    let server = Server::with_bucket("b");
+    load_numbers(&server, 10);
+    for (condition, keys) in [
+        ("a IS MISSING", "`a` INCLUDE MISSING"),
+        ("a IS NOT VALUED", "`a` INCLUDE MISSING"),
+        (
+            "(a = 1 OR a IS MISSING) AND n > 5",
+            "`a` INCLUDE MISSING, `n`",
+        ),
+        ("a IS MISSING AND n = 5", "`n`, `a`"),
+        ("(a = 1 OR c = 2) AND n > 5", "`n`"),
+        ("ANY v IN l SATISFIES v.x IS MISSING END AND n > 5", "`n`"),
+        ("`self`.x = 1", "self.`self`.`x`"),
+    ] {
+        let query = format!("SELECT * FROM b WHERE {condition}");
+        let before = plan(&server, &query);
+        assert!(before.contains(&format!("on ({keys}) could")), "{before}");
+        rows(&server, &format!("CREATE INDEX i ON b({keys})"));
+        assert!(plan(&server, &query).contains("index `i`"), "{condition}");
+        rows(&server, "DROP INDEX i ON b");
+    }
+}
+
+#[test]
+fn self_in_an_index_is_the_document_however_it_is_spelled() {
+    let server = Server::with_bucket("b");
+    load_numbers(&server, 10);
+    for key in ["self.n", "`self`.`n`"] {
+        rows(&server, &format!("CREATE INDEX i ON b({key})"));
+        let listed = "SELECT RAW index_key FROM system:indexes";
+        answers(&server, &[(listed, r#"[["`self`.`n`"]]"#)]);
+        assert!(plan(&server, "SELECT * FROM b WHERE n < 3").contains(": 3 entries"));
+        rows(&server, "DROP INDEX i ON b");
+    }
+}
+
+#[test]
 fn indexes_are_listed_built_and_dropped_as_the_sdks_expect() {
     let server = Server::with_bucket("b");
     server.create_collection("b", "s.c");

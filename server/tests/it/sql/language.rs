@@ -250,6 +250,51 @@ fn expressions_follow_couchbases_rules() {
 }
 
 #[test]
+fn meta_is_refused_of_a_value_that_has_no_metadata() {
+    let server = shop();
+    let nest = "FROM b.s.makers m NEST b.s.beers xs ON xs.by = m.code";
+    for statement in [
+        &format!("SELECT ARRAY META(x).id FOR x IN xs END {nest}"),
+        &format!("SELECT META(xs).id {nest}"),
+        "SELECT META(v).id FROM b.s.beers x LET v = x",
+        "SELECT META(t).id FROM b.s.beers x UNNEST x.tags t",
+        "SELECT META().id FROM (SELECT RAW x FROM b.s.beers x) q",
+    ] {
+        fails(&server, statement, 3000, "has no metadata");
+    }
+    answers(
+        &server,
+        &[
+            (
+                &format!("SELECT RAW [META(m).id, xs[*].abv] {nest} AND META(xs).id = 'ipa'"),
+                r#"[["north",[6]]]"#,
+            ),
+            (
+                "SELECT RAW ARRAY_AGG(META(x).id) FROM b.s.makers m JOIN b.s.beers x ON x.by = m.code GROUP BY m.town ORDER BY m.town",
+                r#"[["ipa","mild"],["stout"]]"#,
+            ),
+        ],
+    );
+}
+
+#[test]
+fn self_in_backticks_is_a_member() {
+    let server = Server::with_bucket("b");
+    rows(&server, "INSERT INTO b VALUES ('k', {'self': 1, 'n': 2})");
+    answers(
+        &server,
+        &[
+            ("SELECT RAW [`self`, self.n, b.self] FROM b", "[[1,2,1]]"),
+            ("SELECT RAW `self` FROM [3] AS `self`", "[3]"),
+            (
+                "UPDATE b SET `self` = 4 RETURNING RAW self",
+                r#"[{"self":4,"n":2}]"#,
+            ),
+        ],
+    );
+}
+
+#[test]
 fn a_context_makes_one_name_a_collection() {
     let server = shop();
     for (statement, count) in [
