@@ -1,5 +1,8 @@
 //! Encodings that several of the store's files share.
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 /// `bytes` followed by their CRC-32.
 pub(crate) fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
@@ -10,6 +13,17 @@ pub(crate) fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {
 pub(crate) fn without_checksum(bytes: &[u8]) -> Option<&[u8]> {
     let (content, checksum) = bytes.split_last_chunk()?;
     (crc32fast::hash(content).to_le_bytes() == *checksum).then_some(content)
+}
+
+/// The bytes of a derived file: `magic`, which names its encoding, the content and a checksum.
+pub(crate) fn seal(magic: &[u8], content: &impl Serialize) -> Vec<u8> {
+    let bytes = postcard::to_extend(content, magic.to_vec());
+    with_checksum(bytes.expect("writing to a vector cannot fail"))
+}
+
+/// What [`seal`] was given, if it is intact and has this `magic`.
+pub(crate) fn unseal<T: DeserializeOwned>(magic: &[u8], bytes: &[u8]) -> Option<T> {
+    postcard::from_bytes(without_checksum(bytes)?.strip_prefix(magic)?).ok()
 }
 
 /// Serialises a set of sequence numbers, for `#[serde(with)]`.

@@ -13,6 +13,9 @@ use serde::{Deserialize, Serialize};
 use crate::tasks::Health;
 use crate::{Cas, CollectionId, Error, Key, KeyRef, Meta, Record, Result, Seqno, Version};
 
+/// How many keys have what they need brought into the processor's cache together.
+pub const PREFETCHED_KEYS: usize = 32;
+
 /// Durable records for one partition. One caller at a time commits or clears.
 pub trait Engine: Send + Sync {
     /// A key's latest record, expired or not, if that [is retrievable](Version::is_retrievable).
@@ -25,6 +28,9 @@ pub trait Engine: Send + Sync {
 
     /// A hint that this key will be read soon, so that the waits for several keys can overlap.
     fn read_ahead(&self, _key: KeyRef<'_>) {}
+
+    /// A hint that these keys will be written soon, so that their cache misses can overlap.
+    fn prefetch(&self, _keys: &[KeyRef<'_>]) {}
 
     /// The first keys of a range, in order. Some may have been deleted meanwhile.
     fn scan(&self, range: &KeyRange<'_>) -> Result<Vec<Key>>;
@@ -286,6 +292,8 @@ pub enum Chore {
     DiscardKeyIndex,
     /// One step of compaction.
     Compact,
+    /// Write the files that shorten a start after a crash.
+    WriteHints,
     /// Delete what has expired.
     Expire,
     /// Delete the records of dropped collections.
@@ -305,7 +313,7 @@ pub trait MemoryBudget: Send + Sync {
 }
 
 /// What a partition lends its engine.
-pub struct Context {
+pub struct Context<'a> {
     /// The partition's folder.
     pub folder: PathBuf,
     /// Its share of the quota.
@@ -316,6 +324,20 @@ pub struct Context {
     pub retention: Box<dyn Fn() -> Retention + Send + Sync>,
     /// Call this before giving up records in the middle of the log. It voids every cursor.
     pub break_history: Box<dyn Fn() -> Result<()>>,
+    /// Says which member of a document has its type now.
+    pub type_field: Box<dyn Fn() -> String + Send + Sync>,
+    /// An engine that has to go through its records may tell this of them.
+    pub recount: &'a mut dyn Recount,
+}
+
+/// Counts the retrievable records as an engine recovers, which spares reading them again.
+pub trait Recount {
+    /// The member of a document that has its type.
+    fn type_field(&self) -> &str;
+    /// Counts a record, given the JSON value of that member.
+    fn add(&mut self, key: KeyRef<'_>, version: &Version, type_value: Option<&[u8]>);
+    /// Takes back a record that a later one has replaced.
+    fn remove(&mut self, key: KeyRef<'_>, version: &Version);
 }
 
 /// Which tombstones an engine keeps, as far as it has room.
@@ -333,6 +355,8 @@ pub struct Opened {
     pub engine: Box<dyn Engine>,
     /// What [`Engine::close`] was given, if the last stop was clean.
     pub memo: Option<Vec<u8>>,
+    /// Whether [`Context::recount`] has every record.
+    pub has_recounted: bool,
     /// The highest CAS among its records.
     pub last_cas: Cas,
 }
@@ -342,5 +366,5 @@ pub trait EngineFactory: Send + Sync {
     /// Prepares the folder of a new partition, before that has its final name.
     fn create(&self, folder: &std::path::Path) -> Result<()>;
     /// Opens a partition's engine, and recovers it.
-    fn open(&self, context: Context) -> Result<Opened>;
+    fn open(&self, context: Context<'_>) -> Result<Opened>;
 }

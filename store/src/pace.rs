@@ -2,10 +2,10 @@
 //!
 //! The scheduler may let a running thread finish its time slice, a few milliseconds, before a
 //! thread that has just woken gets the core, and a lower priority does not change that. So long
-//! work offers its core at much shorter intervals. A request waits for the longest gap between
-//! two offers, so every loop of such work takes a [`step`] or a [`small_step`].
+//! work offers its core at much shorter intervals, by taking a [`step`] or a [`small_step`].
 //!
-//! Never take one under a lock that a read of a resident document needs.
+//! Steps are taken only where the benchmark's `tail` suite shows that they lower the latency of
+//! gets. Never take one under a lock that a read of a resident document needs.
 
 use std::cell::Cell;
 use std::cmp::Ordering;
@@ -36,8 +36,8 @@ thread_local! {
     static GREEDY_STREAK: Cell<Option<(u32, Instant)>> = const { Cell::new(None) };
 }
 
-/// Begins work that a request is waiting for, so that it makes no offer if it is short.
-pub fn begin() {
+/// For a thread that has just been woken, so that it makes no offer if its work is short.
+pub(crate) fn begin() {
     NEXT_OFFER.set(Some(Instant::now() + FIRST_TURN));
 }
 

@@ -26,7 +26,6 @@ impl Pace {
     }
 
     pub fn with_time_slice(cancel: Cancel, slice: Duration) -> Self {
-        pace::begin();
         Self {
             cancel,
             slice_ends: Instant::now() + slice,

@@ -36,6 +36,10 @@ impl Engine for CopyEngine {
         self.0.local.read_ahead(key);
     }
 
+    fn prefetch(&self, keys: &[KeyRef<'_>]) {
+        self.0.local.prefetch(keys);
+    }
+
     fn scan(&self, range: &KeyRange<'_>) -> Result<Vec<Key>> {
         self.0.local.scan(range)
     }

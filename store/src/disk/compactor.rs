@@ -1,4 +1,6 @@
 //! Decides how hard to compact, from the writes that arrive and the space that is left.
+//!
+//! Its task also keeps the hints in step with the segments.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -6,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::keys::KeyIndex;
-use super::log::{Effort, Log, TombstonePolicy, compact};
+use super::log::{Effort, Hints, Log, TombstonePolicy, compact};
 use crate::engine::Retention;
 use crate::space::{Space, SpaceMeter};
 use crate::tasks::Next;
@@ -22,6 +24,8 @@ pub(super) struct Compactor {
     pub space: Arc<SpaceMeter>,
     pub clock: Arc<dyn Clock>,
     pub retention: Box<dyn Fn() -> Retention + Send + Sync>,
+    pub hints: Hints,
+    pub type_field: Box<dyn Fn() -> String + Send + Sync>,
     pub counts: Counts,
 }
 
@@ -48,7 +52,7 @@ impl Compactor {
                 };
                 (tick, bytes_at_tick) = (Instant::now(), bytes);
             }
-            Ok(if self.step(effort)? {
+            Ok(if self.step(effort)? | self.update_hints() {
                 Next::Again
             } else {
                 Next::After(TICK)
@@ -85,6 +89,14 @@ impl Compactor {
             fruitless_at.store(bytes_before, Relaxed);
         }
         outcome
+    }
+
+    /// False if nothing more is due. A failure must not hold compaction up, and costs only time.
+    pub fn update_hints(&self) -> bool {
+        let may_write = self.space.level() == Space::Ample;
+        let stepped = self.hints.step(&self.log, (self.type_field)(), may_write);
+        let warn = |error: &_| log::warn!("a start after a crash will take longer: {error}");
+        stepped.inspect_err(warn).unwrap_or(false)
     }
 
     /// Whether enough has been deleted, since it last found nothing, for waiting to be of use.

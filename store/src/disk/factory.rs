@@ -47,15 +47,16 @@ impl EngineFactory for LocalEngines {
         log::create(&self.descriptors, &Paths(folder.to_owned()).log())
     }
 
-    fn open(&self, context: Context) -> Result<Opened> {
-        let (options, health, paths) = (&self.options, context.health, Paths(context.folder));
-        let Recovered { log, keys, memo } = recover(
-            &paths,
-            &self.descriptors,
-            options,
-            health.clone(),
-            &*context.break_history,
-        )?;
+    fn open(&self, mut context: Context<'_>) -> Result<Opened> {
+        let (options, paths) = (&self.options, Paths(context.folder.clone()));
+        let Recovered {
+            log,
+            hints,
+            has_recounted,
+            keys,
+            memo,
+        } = recover(&paths, &self.descriptors, options, &mut context)?;
+        let health = context.health;
         let log = Arc::new(log);
         let index = Arc::new(KeyIndex::new(
             paths.sled(),
@@ -76,6 +77,8 @@ impl EngineFactory for LocalEngines {
             space: self.space.clone(),
             clock: options.clock.clone(),
             retention: context.retention,
+            hints,
+            type_field: context.type_field,
             counts: Counts::default(),
         });
 
@@ -108,6 +111,7 @@ impl EngineFactory for LocalEngines {
         Ok(Opened {
             engine: Box::new(engine),
             memo,
+            has_recounted,
             last_cas: log.contents.last_cas(),
         })
     }

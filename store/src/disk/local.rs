@@ -67,6 +67,10 @@ impl Engine for LocalEngine {
         self.log.contents.read_ahead(key);
     }
 
+    fn prefetch(&self, keys: &[KeyRef<'_>]) {
+        self.log.contents.prefetch(keys);
+    }
+
     fn scan(&self, range: &KeyRange<'_>) -> Result<Vec<Key>> {
         list(&self.index, &self.log, range)
     }
@@ -111,10 +115,13 @@ impl Engine for LocalEngine {
     }
 
     fn clear(&self, seqno: Seqno, publish: &dyn Fn()) -> Result<()> {
-        self.checkpointer.clear(seqno, |clear_index| {
-            self.log.clear(seqno, || {
-                clear_index();
-                publish();
+        // A copy in a cluster may go back to numbers that its hints speak of.
+        self.compactor.hints.forget_before(|| {
+            self.checkpointer.clear(seqno, |clear_index| {
+                self.log.clear(seqno, || {
+                    clear_index();
+                    publish();
+                })
             })
         })
     }
@@ -155,6 +162,10 @@ impl Engine for LocalEngine {
                 Ok(())
             }
             Chore::Compact => self.compactor.step(Effort::Thorough).map(drop),
+            Chore::WriteHints => {
+                while self.compactor.update_hints() {}
+                Ok(())
+            }
             Chore::Expire | Chore::Purge | Chore::WarmUp | Chore::EjectAll => Ok(()),
         }
     }
@@ -168,7 +179,7 @@ impl Engine for LocalEngine {
         let summarised = (self.log.check_writable())
             .and_then(|()| save_summary(&*self.files, &self.paths, &self.log, keys, memo));
         if let Err(error) = summarised {
-            log::warn!("the next start will check the whole log: {error}");
+            log::warn!("the next start will take longer: {error}");
         }
         Ok(())
     }

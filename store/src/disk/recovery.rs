@@ -1,7 +1,8 @@
 //! Opening the log after a stop, and what a clean stop leaves to make that quick.
 //!
 //! A clean stop leaves a summary, which is believed only if the log's files have the same sizes,
-//! and is removed before anything is written. Without it, the log is checked from end to end.
+//! and is removed before anything is written. Without it, the log is replayed, with the help of its
+//! hints.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,11 +10,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::keys::IndexSummary;
-use super::log::{Descriptors, Log, LogSummary, Opening, salvage};
-use crate::encoding::{with_checksum, without_checksum};
+use super::log::{Descriptors, Hints, Log, LogSummary, Opening, salvage};
+use crate::encoding::{seal, unseal};
+use crate::engine::Context;
 use crate::error::AtPath;
 use crate::fs::{FileSystem, remove_folder, replace_file};
-use crate::tasks::Health;
 use crate::{Options, Result};
 
 /// Changes with the encoding of [`CleanStop`], the key index's, or the encoding or meaning of the memo.
@@ -33,6 +34,10 @@ impl Paths {
 
     pub fn sled(&self) -> PathBuf {
         self.keys().join("sled")
+    }
+
+    fn hints(&self) -> PathBuf {
+        self.keys().join("hints")
     }
 
     fn locator(&self) -> PathBuf {
@@ -60,9 +65,8 @@ pub(super) fn save_summary(
     memo: Vec<u8>,
 ) -> Result<()> {
     let log = LogSummary::of(&log.contents, &paths.locator())?;
-    let bytes = postcard::to_extend(&CleanStop { log, keys, memo }, SUMMARY_MAGIC.to_vec())
-        .expect("writing to a vector cannot fail");
-    replace_file(files, &paths.summary(), &with_checksum(bytes)).at(&paths.summary())
+    let bytes = seal(SUMMARY_MAGIC, &CleanStop { log, keys, memo });
+    replace_file(files, &paths.summary(), &bytes).at(&paths.summary())
 }
 
 fn take_summary(files: &dyn FileSystem, paths: &Paths) -> Result<Option<CleanStop>> {
@@ -72,8 +76,7 @@ fn take_summary(files: &dyn FileSystem, paths: &Paths) -> Result<Option<CleanSto
     };
     let removed = files.remove(&path);
     (removed.and_then(|()| files.sync_folder(&paths.keys()))).at(&path)?;
-    let content = without_checksum(&bytes).and_then(|it| it.strip_prefix(SUMMARY_MAGIC));
-    Ok(content.and_then(|content| postcard::from_bytes(content).ok()))
+    Ok(unseal(SUMMARY_MAGIC, &bytes))
 }
 
 fn discard_derived(files: &dyn FileSystem, folder: &Path) -> Result<()> {
@@ -85,6 +88,8 @@ fn discard_derived(files: &dyn FileSystem, folder: &Path) -> Result<()> {
 
 pub(super) struct Recovered {
     pub log: Log,
+    pub hints: Hints,
+    pub has_recounted: bool,
     /// These two are there only after a clean stop.
     pub keys: Option<IndexSummary>,
     pub memo: Option<Vec<u8>>,
@@ -94,13 +99,12 @@ pub(super) fn recover(
     paths: &Paths,
     descriptors: &Arc<Descriptors>,
     options: &Options,
-    health: Health,
-    break_history: &dyn Fn() -> Result<()>,
+    context: &mut Context<'_>,
 ) -> Result<Recovered> {
     let (files, log_folder) = (&*options.files, paths.log());
     if options.skip_damaged {
         salvage(descriptors, &log_folder, &|| {
-            break_history()?;
+            (context.break_history)()?;
             discard_derived(files, &paths.0)
         })?;
     }
@@ -110,16 +114,25 @@ pub(super) fn recover(
         Some((opening.adopt(log, &paths.locator())?, keys, Some(memo)))
     });
     std::fs::remove_file(paths.locator()).ok();
+    let hints = Hints::new(options.files.clone(), paths.hints());
+    let mut has_recounted = false;
     let (contents, keys, memo) = if let Some(adopted) = adopted {
         adopted
     } else {
-        let (contents, has_lost_synced_writes) = opening.scan()?;
-        if has_lost_synced_writes {
+        let scanned = opening.scan(&hints, context.recount)?;
+        if scanned.is_cut_short {
             discard_derived(files, &paths.0)?;
         }
-        (contents, None, None)
+        // The partition then reads the documents itself, and so learns which are damaged.
+        has_recounted = !scanned.has_damage;
+        (scanned.contents, None, None)
     };
     std::fs::create_dir_all(paths.keys()).at(&paths.keys())?;
-    let log = opening.finish(contents, options.segment_bytes, health);
-    Ok(Recovered { log, keys, memo })
+    Ok(Recovered {
+        log: opening.finish(contents, options.segment_bytes, context.health.clone()),
+        hints,
+        has_recounted,
+        keys,
+        memo,
+    })
 }

@@ -105,3 +105,15 @@ fn nesting_is_accepted_up_to_the_limit() {
         MAX_DEPTH
     );
 }
+
+#[test]
+fn a_quote_an_escape_or_a_control_character_is_seen_anywhere_in_a_long_string() {
+    const LENGTH: usize = 200;
+    for place in 0..LENGTH {
+        let with = |text| format!("\"{}{text}{}\"", "a".repeat(place), "é".repeat(LENGTH));
+        assert_eq!(validate(with("\\\"").as_bytes()), Ok(()));
+        for (bad, offset) in [("\n", place + 1), ("\\x", place + 1), ("\"", place + 2)] {
+            assert_eq!(validate(with(bad).as_bytes()).unwrap_err().offset, offset);
+        }
+    }
+}

@@ -7,7 +7,9 @@ const HIGH_BITS: u64 = u64::from_ne_bytes([0x80; 8]);
 
 /// The offset of the first quote, backslash or control character from `at`, or the end.
 #[inline]
-pub(super) fn plain_run_end(text: &[u8], mut at: usize) -> usize {
+pub(super) fn plain_run_end(text: &[u8], start: usize) -> usize {
+    const SHORT_RUN_BYTES: usize = 32;
+    let mut at = start;
     // Eight bytes at a time. A borrow can only mark bytes after a true match, so the lowest
     // mark is exact.
     while let Some(chunk) = text.get(at..).and_then(<[u8]>::first_chunk::<8>) {
@@ -20,14 +22,29 @@ pub(super) fn plain_run_end(text: &[u8], mut at: usize) -> usize {
             return at + marks.trailing_zeros() as usize / 8;
         }
         at += 8;
+        if at - start == SHORT_RUN_BYTES {
+            at += plain_blocks_bytes(&text[at..]);
+        }
     }
-    while text
-        .get(at)
-        .is_some_and(|byte| !matches!(byte, b'"' | b'\\' | ..b' '))
-    {
+    while text.get(at).is_some_and(|&byte| is_plain(byte)) {
         at += 1;
     }
     at
+}
+
+#[inline]
+fn is_plain(byte: u8) -> bool {
+    (byte != b'"') & (byte != b'\\') & (byte >= b' ')
+}
+
+/// How much of `text` is whole blocks of plain bytes. With no branch in a block, the compiler
+/// checks each with vector instructions.
+fn plain_blocks_bytes(text: &[u8]) -> usize {
+    const BLOCK_BYTES: usize = 32;
+    let (blocks, _) = text.as_chunks::<BLOCK_BYTES>();
+    let is_all_plain =
+        |block: &&[u8; BLOCK_BYTES]| (block.iter()).fold(true, |all, &byte| all & is_plain(byte));
+    BLOCK_BYTES * blocks.iter().take_while(is_all_plain).count()
 }
 
 /// The offset just after the string whose opening quote is at `start`.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use hashbrown::HashTable;
 
 use crate::engine::Update;
-use crate::ram::{Arrival, Entry, Ram};
+use crate::ram::{Arrival, Ram};
 use crate::{KeyRef, Seqno};
 
 /// What the RAM tier needs beside an update.
@@ -69,13 +69,11 @@ impl Batch {
     pub fn publish(&self, ram: &Ram) {
         let is_serving = ram.is_serving();
         let pairs = self.updates.iter().zip(&self.notes);
-        let arrivals = pairs.map(|(update, notes)| Arrival {
-            update,
-            hash: notes.hash,
-            type_value: (notes.type_value.clone()).map(|span| &update.record.body[span]),
-            entry: (update.leaves().filter(|_| is_serving)).map(|_| Entry::new(&update.record)),
+        let arrivals = pairs.map(|(update, notes)| {
+            let type_value = (notes.type_value.clone()).map(|span| &update.record.body[span]);
+            Arrival::new(update, notes.hash, type_value, is_serving)
         });
         let arrivals: Vec<_> = arrivals.collect();
-        ram.change(|evictor| arrivals.into_iter().for_each(|it| evictor.publish(it)));
+        ram.change(|evictor| evictor.publish_all(arrivals));
     }
 }

@@ -138,9 +138,11 @@ impl Partition {
         let followers = Arc::new(Followers::new(common.signals.clone()));
         let (readers, current) = (followers.clone(), common.settings.clone());
         let (files, own_folder) = (options.files.clone(), folder.to_owned());
+        let (latest, mut recount) = (common.settings.clone(), Census::new(&settings));
         let Opened {
             engine,
             memo,
+            has_recounted,
             last_cas,
         } = common.resources.engines.open(Context {
             folder: folder.to_owned(),
@@ -148,6 +150,8 @@ impl Partition {
             health: health.clone(),
             retention: Box::new(move || retention(&readers, &current)),
             break_history: Box::new(move || history::forget(&*files, &own_folder)),
+            type_field: Box::new(move || latest.load().type_field.clone()),
+            recount: &mut recount,
         })?;
         let remembered = memo.and_then(|memo| postcard::from_bytes::<Census>(&memo).ok());
         let start = Start {
@@ -183,7 +187,8 @@ impl Partition {
             ..Self::assemble(tiers, history.into(), followers, health, common)
         };
         let remembered = remembered.filter(|census| census.suits(&settings));
-        let census = remembered.map_or_else(|| partition.take_census(&settings), Ok);
+        let known = remembered.or(has_recounted.then_some(recount));
+        let census = known.map_or_else(|| partition.take_census(&settings), Ok);
         let census = census.inspect_err(|_| partition.discard())?;
         partition.ram().set_types(Some(census), &settings);
         common.quota.join(partition.ram());

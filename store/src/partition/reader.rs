@@ -17,7 +17,7 @@ use super::tiers::{Tiers, check_key};
 use crate::ram::{Entry, Residence, SharedRead};
 use crate::tasks::Lane;
 use crate::traffic::{Access, Traffic};
-use crate::{Document, DocumentRef, Error, Key, KeyRef, Meta, Result, pace};
+use crate::{Document, DocumentRef, Error, Key, KeyRef, Meta, Result};
 
 /// How many jobs one partition has in the pool at once. It also bounds the RAM that they take.
 const MAX_DISK_READS: usize = 8;
@@ -259,14 +259,12 @@ impl DiskRead {
     }
 
     fn run_here_with(self, following: &[Key]) -> Vec<Result<Lookup<Document, Self>>> {
-        pace::begin();
         let (reader, first) = (self.reader.clone(), self.run_here());
         let mut bytes = room_taken(&first);
         // The others are likely to be of its size, and a hint for one that will not fit is wasted.
         let following = following.iter().take(MAX_BATCH_BYTES / (bytes + 1));
         for key in following.clone() {
             reader.read_ahead(key.borrowed());
-            pace::step();
         }
         let (mut lookups, began) = (vec![first], Instant::now());
         for key in following {
@@ -280,7 +278,6 @@ impl DiskRead {
             if bytes >= MAX_BATCH_BYTES || began.elapsed() >= MAX_BATCH_TIME {
                 break;
             }
-            pace::step();
         }
         lookups
     }

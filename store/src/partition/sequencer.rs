@@ -9,13 +9,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::batch::Batch;
 use super::job::{Job, Operation, Results};
 use super::judge::{Judge, Rules};
 use super::pipeline::Pipeline;
-use crate::engine::{MemoryBudget, Room};
-use crate::ram::{PREFETCHED_KEYS, Table};
+use crate::engine::{MemoryBudget, PREFETCHED_KEYS, Room};
+use crate::ram::Table;
 use crate::tasks::{Next, catch_panic};
 use crate::{Error, Result, Written, pace};
 
@@ -67,7 +68,6 @@ impl Sequencer {
         };
         *self.obstacle.lock() = None;
 
-        pace::begin();
         let mut filling = Filling {
             judge: Judge {
                 rules: &self.rules,
@@ -77,6 +77,8 @@ impl Sequencer {
                 earlier,
                 batch,
             },
+            queue: &self.queue,
+            prefetched: 0,
             max_records: tiers.ram.limit_bytes() / BUDGET_BYTES_PER_RECORD,
             operations: 0,
             began: Instant::now(),
@@ -96,6 +98,7 @@ impl Sequencer {
             self.pipeline.commit(filling.judge.batch, parts);
         }
         if filling.is_full {
+            pace::step();
             Next::Again
         } else {
             Next::Idle
@@ -124,6 +127,9 @@ impl Sequencer {
 /// A batch that is being filled.
 struct Filling<'a> {
     judge: Judge<'a>,
+    queue: &'a Mutex<VecDeque<Job>>,
+    /// How many of the next operations have been prefetched.
+    prefetched: usize,
     max_records: usize,
     operations: usize,
     began: Instant,
@@ -148,16 +154,31 @@ impl Filling<'_> {
             if self.is_full && (self.operations > 0 || !self.judge.earlier.is_empty()) {
                 break;
             }
-            if results.len().is_multiple_of(PREFETCHED_KEYS) && job.operations.len() > 1 {
-                let (table, ahead) = (&self.judge.rules.tiers.ram.table, job.operations.as_slice());
-                Table::prefetch(ahead.iter().map(|it| (table, it.key.borrowed())));
+            if self.prefetched == 0 && job.operations.len() > 0 {
+                self.prefetch(job);
             }
             let Some(operation) = job.operations.next() else {
                 break;
             };
+            self.prefetched -= 1;
             results.push(self.apply(operation));
         }
         results
+    }
+
+    /// Overlaps the cache misses of the next operations, whether this job's or those of later ones.
+    fn prefetch(&mut self, job: &Job) {
+        let queue = (job.operations.len() < PREFETCHED_KEYS).then(|| self.queue.lock());
+        let jobs = std::iter::once(job).chain(queue.iter().flat_map(|queue| queue.iter()));
+        let ahead = jobs.flat_map(|job| job.operations.as_slice());
+        let keys = ahead.take(PREFETCHED_KEYS).map(|it| it.key.borrowed());
+        let keys: SmallVec<[_; PREFETCHED_KEYS]> = keys.collect();
+        self.prefetched = keys.len();
+        if keys.len() > 1 {
+            let tiers = &self.judge.rules.tiers;
+            Table::prefetch(keys.iter().map(|&key| (&tiers.ram.table, key)));
+            tiers.engine.prefetch(&keys);
+        }
     }
 
     /// The results end with the first refusal, which voids those before it.
@@ -178,9 +199,6 @@ impl Filling<'_> {
         // A fault in one caller's edit must cost no other caller anything.
         let result = catch_panic(|| self.judge.apply(operation));
         self.operations += 1;
-        if self.operations.is_multiple_of(4) {
-            pace::step();
-        }
         let batch = &self.judge.batch;
         self.is_full |= batch.value_bytes >= MAX_BATCH_BYTES
             || batch.updates.len() >= self.max_records

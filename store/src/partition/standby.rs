@@ -8,7 +8,7 @@ use super::job::interrupted;
 use super::tiers::Tiers;
 use crate::engine::{Commit, Room, Update};
 use crate::ram::Ram;
-use crate::{Error, Record, Result, json, pace};
+use crate::{Error, Record, Result, json};
 
 const ROOM_POLL: Duration = Duration::from_millis(1);
 const ROOM_PATIENCE: Duration = Duration::from_secs(2);
@@ -33,7 +33,6 @@ pub(super) fn apply(tiers: &Tiers, records: Vec<Record>) -> Result<()> {
         let type_value = body.and_then(|body| json::member(body, &settings.type_field));
         let type_value = type_value.map(|value| json::span(&record.body, value));
         batch.push(Update { record, replaces }, hash, type_value);
-        pace::small_step();
     }
     let (done, outcome) = mpsc::channel();
     let ram = tiers.ram.clone();

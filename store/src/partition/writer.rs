@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -25,6 +27,10 @@ pub(crate) struct Writer {
     sequencer: Arc<Sequencer>,
     task: Task,
     permits: Arc<Semaphore>,
+    /// Each caller holds a clone until it has its results.
+    callers: Arc<()>,
+    /// Whether the last caller found others there.
+    was_crowded: AtomicBool,
 }
 
 impl Writer {
@@ -38,6 +44,8 @@ impl Writer {
             sequencer,
             task,
             permits: Semaphore::new(MAX_QUEUED_JOBS).into(),
+            callers: Arc::default(),
+            was_crowded: false.into(),
         }
     }
 
@@ -87,14 +95,13 @@ impl Writer {
         });
         job.is_atomic = is_atomic;
         let (withdrawal, is_first) = self.enqueue(job, VecDeque::push_back)?;
+        let is_crowded = Arc::strong_count(&self.callers) > 1;
+        let (_caller, was_crowded) = (
+            self.callers.clone(),
+            self.was_crowded.swap(is_crowded, Relaxed),
+        );
         if is_first {
-            // After the other connections that are ready have had their turn, so that one batch and
-            // one system call serve them all. In a task of its own, since they rely on it.
-            let writer = self.task.waker();
-            tokio::spawn(async move {
-                tokio::task::yield_now().await;
-                writer.wake();
-            });
+            self.wake_for_caller(is_crowded || was_crowded);
         }
         let results = match timeout_at(deadline, &mut results).await {
             Ok(results) => results,
@@ -105,6 +112,21 @@ impl Writer {
             },
         };
         Ok(self.complete(results.unwrap_or_default(), count))
+    }
+
+    /// If others are writing, the task is woken once the connections that are ready have had their
+    /// turn, so that one batch and one system call serve them all. For a lone caller, that would
+    /// only wake more threads.
+    fn wake_for_caller(&self, expects_others: bool) {
+        if !expects_others {
+            return self.task.wake();
+        }
+        // In a task of its own, since the others rely on it even if this caller leaves.
+        let writer = self.task.waker();
+        tokio::spawn(async move {
+            tokio::task::yield_now().await;
+            writer.wake();
+        });
     }
 
     /// Like [`Self::submit`], for background work that has one job at a time. That goes first, so

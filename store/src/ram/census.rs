@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::ram_cost;
 use crate::encoding::seqno_set;
+use crate::engine::Recount;
 use crate::settings::MAX_TYPE_BYTES;
 use crate::{CollectionId, KeyRef, Seqno, Settings, Version, json};
 
@@ -252,5 +253,19 @@ impl Census {
             .iter()
             .position(|kind| kind.seqnos.contains(seqno.0))
             .map(|id| id as TypeId)
+    }
+}
+
+impl Recount for Census {
+    fn type_field(&self) -> &str {
+        &self.type_field
+    }
+
+    fn add(&mut self, key: KeyRef<'_>, version: &Version, type_value: Option<&[u8]>) {
+        Self::add(self, key, version, type_value);
+    }
+
+    fn remove(&mut self, key: KeyRef<'_>, version: &Version) {
+        Self::remove(self, key, version, None);
     }
 }

@@ -14,6 +14,8 @@ const ENTRY_OVERHEAD_BYTES: usize = 96;
 const REFERENCE_COUNT_BYTES: usize = 2 * size_of::<usize>();
 /// Sequence number, CAS and revision as `u64`s, flags and expiry as `u32`s, and the bits below.
 const META_BYTES: usize = 33;
+/// The bits above those of the sequence number count the unused bytes at the allocation's end.
+const SEQNO_BITS: u32 = Seqno::MAX.0.count_ones();
 const IS_JSON: u8 = 1;
 const IS_DELETED: u8 = 2;
 const IS_EXPIRED: u8 = 4;
@@ -33,16 +35,52 @@ fn packed_bytes(key: KeyRef<'_>, version: &Version) -> usize {
     META_BYTES + key.name.len() + extension_bytes + version.value_bytes()
 }
 
-fn cost_of(packed_bytes: usize) -> usize {
-    let asked = REFERENCE_COUNT_BYTES + packed_bytes;
+/// The size of a record's entry: all that the allocator would give it anyway, so that a later
+/// version of about the same size can take its place.
+fn capacity(key: KeyRef<'_>, version: &Version) -> usize {
+    let asked = REFERENCE_COUNT_BYTES + packed_bytes(key, version);
     // The allocator has four sizes in each doubling. Whole pages of the excess are never touched.
     let granule = (asked.next_power_of_two() / 8).min(PAGE_BYTES);
-    asked.next_multiple_of(granule) + ENTRY_OVERHEAD_BYTES
+    asked.next_multiple_of(granule) - REFERENCE_COUNT_BYTES
+}
+
+fn cost_of(capacity: usize) -> usize {
+    REFERENCE_COUNT_BYTES + capacity + ENTRY_OVERHEAD_BYTES
 }
 
 /// What a record counts against the quota while it is resident.
 pub(super) fn ram_cost(key: KeyRef<'_>, version: &Version) -> usize {
-    cost_of(packed_bytes(key, version))
+    cost_of(capacity(key, version))
+}
+
+/// `out` has the record's [`capacity`].
+fn pack(record: &Record, mut out: &mut [u8]) {
+    let (key, meta, version) = (record.key.borrowed(), record.meta, record.version());
+    let bits = [
+        (IS_JSON, meta.is_json),
+        (IS_DELETED, meta.kind == Kind::Delete),
+        (IS_EXPIRED, meta.kind == Kind::Expire),
+        (IS_EXTENDED, is_extended(key, &version)),
+        (JOINS_NEXT, meta.joins_next),
+    ];
+    let unused_bytes = (out.len() - packed_bytes(key, &version)) as u64;
+    out.put_u64_ne(unused_bytes << SEQNO_BITS | meta.seqno.0);
+    out.put_u64_ne(meta.cas.0);
+    out.put_u64_ne(meta.revision);
+    out.put_u32_ne(meta.flags);
+    out.put_u32_ne(meta.expiry);
+    out.put_u8(
+        bits.map(|(bit, is_set)| bit * u8::from(is_set))
+            .iter()
+            .sum(),
+    );
+    out.put_slice(key.name);
+    if is_extended(key, &version) {
+        out.put_u32_ne(key.collection.0);
+        out.put_u32_ne(version.attribute_bytes);
+        out.put_slice(&record.attributes);
+    }
+    out.put_slice(&record.body);
 }
 
 /// Small, because a table under churn has up to four slots for each entry.
@@ -59,35 +97,14 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    /// Copies the record, so call it under no lock.
+    /// Copies the record, so call it under no lock unless that is small.
     pub fn new(record: &Record) -> Self {
-        let (key, meta, version) = (record.key.borrowed(), record.meta, record.version());
-        let mut packed: Arc<[u8]> = repeat_n(0, packed_bytes(key, &version)).collect();
-        let mut out = Arc::get_mut(&mut packed).expect("it is not yet shared");
-        let bits = [
-            (IS_JSON, meta.is_json),
-            (IS_DELETED, meta.kind == Kind::Delete),
-            (IS_EXPIRED, meta.kind == Kind::Expire),
-            (IS_EXTENDED, is_extended(key, &version)),
-            (JOINS_NEXT, meta.joins_next),
-        ];
-        out.put_u64_ne(meta.seqno.0);
-        out.put_u64_ne(meta.cas.0);
-        out.put_u64_ne(meta.revision);
-        out.put_u32_ne(meta.flags);
-        out.put_u32_ne(meta.expiry);
-        out.put_u8(
-            bits.iter()
-                .map(|&(bit, is_set)| bit * u8::from(is_set))
-                .sum(),
+        let key = record.key.borrowed();
+        let mut packed: Arc<[u8]> = repeat_n(0, capacity(key, &record.version())).collect();
+        pack(
+            record,
+            Arc::get_mut(&mut packed).expect("it is not yet shared"),
         );
-        out.put_slice(key.name);
-        if is_extended(key, &version) {
-            out.put_u32_ne(key.collection.0);
-            out.put_u32_ne(version.attribute_bytes);
-            out.put_slice(&record.attributes);
-        }
-        out.put_slice(&record.body);
         Self {
             packed,
             ticket: 0,
@@ -97,11 +114,19 @@ impl Entry {
         }
     }
 
+    /// Puts a later version of its key in its place. False if that needs another amount of room,
+    /// or if a reader still has these bytes.
+    pub(super) fn overwrite(&mut self, record: &Record) -> bool {
+        let wanted = capacity(record.key.borrowed(), &record.version());
+        let own = Arc::get_mut(&mut self.packed).filter(|own| own.len() == wanted);
+        own.map(|own| pack(record, own)).is_some()
+    }
+
     #[inline]
     pub fn meta(&self) -> Meta {
         let (mut fields, bits) = (&self.packed[..META_BYTES], self.packed[META_BYTES - 1]);
         Meta {
-            seqno: Seqno(fields.get_u64_ne()),
+            seqno: Seqno(fields.get_u64_ne() & Seqno::MAX.0),
             cas: Cas(fields.get_u64_ne()),
             revision: fields.get_u64_ne(),
             flags: fields.get_u32_ne(),
@@ -119,7 +144,8 @@ impl Entry {
     /// The key, the attributes and the body.
     #[inline]
     fn parts(&self) -> (KeyRef<'_>, &[u8], &[u8]) {
-        let (name, mut rest) = self.packed[META_BYTES..].split_at(self.key_bytes.into());
+        let end = self.packed.len() - ((&self.packed[..]).get_u64_ne() >> SEQNO_BITS) as usize;
+        let (name, mut rest) = self.packed[META_BYTES..end].split_at(self.key_bytes.into());
         if self.packed[META_BYTES - 1] & IS_EXTENDED == 0 {
             return (name.into(), &[], rest);
         }
@@ -170,9 +196,10 @@ impl Entry {
         }
     }
 
+    /// About the part of its memory that is in use, without reading any of that.
     #[inline]
-    pub(super) fn packed(&self) -> &[u8] {
-        &self.packed
+    pub(super) fn likely_bytes(&self) -> &[u8] {
+        &self.packed[..self.packed.len() - self.packed.len() / 8]
     }
 
     pub(super) fn cost(&self) -> usize {

@@ -7,26 +7,17 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::accounts::{Accounts, SHARE_FRACTION};
-use super::census::UNTYPED;
+use super::arrival::{Arrival, Placement};
+use super::census::{TypeId, UNTYPED};
 use super::entry::Entry;
 use super::queues::{IN_MAIN, IS_HOT, Place};
 use super::shard::{Contents, Shard};
-use super::table::Table;
-use crate::engine::Update;
-use crate::{KeyRef, pace};
+use super::table::{BODY_LINES, Table};
+use crate::engine::PREFETCHED_KEYS;
+use crate::{KeyRef, Record};
 
 /// How many entries one slice of a long change deals with.
 pub(super) const SLICE_ENTRIES: usize = 512;
-
-/// A record that is in the log, ready to be shown to readers.
-pub(crate) struct Arrival<'a> {
-    pub update: &'a Update,
-    pub hash: u64,
-    /// The JSON value of its type field.
-    pub type_value: Option<&'a [u8]>,
-    /// `None` for a tombstone that no key leads to, and in a standby.
-    pub entry: Option<Entry>,
-}
 
 /// The right to change what is resident.
 pub(crate) struct Evictor<'a> {
@@ -35,39 +26,74 @@ pub(crate) struct Evictor<'a> {
 }
 
 impl Evictor<'_> {
-    pub fn publish(&mut self, arrival: Arrival<'_>) {
+    pub fn publish_all(&mut self, arrivals: Vec<Arrival<'_>>) {
+        let mut arrivals = arrivals.into_iter();
+        while let ahead @ [_, ..] = arrivals.as_slice() {
+            // They were touched when they were judged, but the log has been written since.
+            if ahead.len() > 1 {
+                Table::touch(ahead.iter().map(|it| (self.table, it.hash)), BODY_LINES);
+            }
+            (arrivals.by_ref().take(PREFETCHED_KEYS)).for_each(|it| self.publish(it));
+        }
+    }
+
+    fn publish(&mut self, arrival: Arrival<'_>) {
         let Arrival {
             update,
             hash,
             type_value,
-            mut entry,
+            placement,
         } = arrival;
-        let key = update.record.key.borrowed();
-        if let Some(version) = update.leaves() {
-            let type_id = self.accounts.census.add(key, &version, type_value);
-            entry.take_if(|new| {
+        let (record, key) = (&update.record, update.record.key.borrowed());
+        let census = &mut self.accounts.census;
+        let type_id = (update.leaves()).map(|version| census.add(key, &version, type_value));
+        let old_type_id = match placement {
+            Placement::OverOld if self.overwrite(record, hash, type_id) => type_id,
+            Placement::OverOld => self.replace(key, hash, Some(Entry::new(record)), type_id),
+            Placement::New(entry) => self.replace(key, hash, Some(entry), type_id),
+            Placement::None => self.replace(key, hash, None, type_id),
+        };
+        if let Some(replaced) = &update.replaces {
+            self.accounts.census.remove(key, replaced, old_type_id);
+        }
+    }
+
+    /// False unless the key's entry has this type and room for the record, so that no count changes.
+    fn overwrite(&self, record: &Record, hash: u64, type_id: Option<TypeId>) -> bool {
+        let key = record.key.borrowed();
+        let mut contents = self.table.shard(hash).contents.write();
+        let old = contents.entries.find_mut(hash, |entry| entry.key() == key);
+        let old = old.filter(|old| self.accounts.type_of(old) == type_id);
+        let is_done = old.is_some_and(|old| old.overwrite(record));
+        if is_done {
+            contents.note_write(key);
+        }
+        is_done
+    }
+
+    /// Replaces the key's entry, with `new` if there is room for that. Gives the old one's type.
+    /// `type_id` is `None` if the key no longer leads to a record.
+    fn replace(
+        &mut self,
+        key: KeyRef<'_>,
+        hash: u64,
+        mut new: Option<Entry>,
+        type_id: Option<TypeId>,
+    ) -> Option<TypeId> {
+        if let Some(type_id) = type_id {
+            new.take_if(|new| {
                 self.accounts.classify(new, type_id);
                 !self.make_room_for(new, hash, true)
             });
-            if entry.is_none() {
+            if new.is_none() {
                 self.table.holds_everything.store(false, SeqCst);
             }
         }
-
         let mut contents = self.table.shard(hash).contents.write();
-        if !contents.reads.is_empty() {
-            contents.reads.remove(&key);
-        }
-        if !contents.locks.is_empty() {
-            contents.locks.remove(&key);
-        }
-        let old = self.swap(&mut contents, key, hash, entry);
+        contents.note_write(key);
+        let old = self.swap(&mut contents, key, hash, new);
         drop(contents);
-        if let Some(replaced) = &update.replaces {
-            let known_id = old.and_then(|old| self.accounts.type_of(&old));
-            self.accounts.census.remove(key, replaced, known_id);
-        }
-        pace::small_step();
+        self.accounts.type_of(&old?)
     }
 
     /// Makes a record that was read from disk resident, if it is still current and not yet there.
@@ -137,9 +163,10 @@ impl Evictor<'_> {
         // The version that it replaces gives its room back, unless that is ejected meanwhile.
         let contents = &self.table.shard(hash).contents;
         let replaced_bytes = || (contents.read().find(entry.key(), hash)).map_or(0, Entry::cost);
-        let extra_bytes = || entry.cost().saturating_sub(replaced_bytes());
-        self.make_room(extra_bytes(), is_hot && may_eject_hot)
-            && self.make_room(extra_bytes(), is_hot && may_eject_hot)
+        let (replaced, may_eject_hot) = (replaced_bytes(), is_hot && may_eject_hot);
+        self.make_room(entry.cost().saturating_sub(replaced), may_eject_hot)
+            && (replaced == 0
+                || self.make_room(entry.cost().saturating_sub(replaced_bytes()), may_eject_hot))
     }
 
     /// Ejects until `bytes` more would fit. If they cannot, ejects nothing and returns false.
@@ -167,11 +194,15 @@ impl Evictor<'_> {
 
     fn eject_one(&mut self, class: usize) {
         self.table.holds_everything.store(false, SeqCst);
+        if (self.accounts.ejections).is_multiple_of(PREFETCHED_KEYS as u64) {
+            let next = self.accounts.classes[class].next_queue().iter();
+            Table::touch(next.map(|place| (self.table, place.hash)), 1);
+        }
         // Readers keep adding uses, so second chances have to run out.
         let mut chances = 4 * self.accounts.classes[class].entries;
         loop {
             let queues = &mut self.accounts.classes[class];
-            let place = queues.pop().expect("every entry has a place");
+            let place = (queues.next_queue().pop_front()).expect("every entry has a place");
             let mut contents = self.table.shard(place.hash).contents.write();
             let is_its_entry = |entry: &Entry| entry.ticket == place.ticket;
             let Ok(mut found) = contents.entries.find_entry(place.hash, is_its_entry) else {

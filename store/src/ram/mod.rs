@@ -5,6 +5,7 @@
 //! each shard. Lock order: the accounts, then a shard. Neither is held for long, or during I/O.
 
 mod accounts;
+mod arrival;
 mod census;
 mod entry;
 mod evictor;
@@ -17,12 +18,12 @@ mod table;
 mod tier;
 
 pub(crate) use accounts::Accounts;
+pub(crate) use arrival::Arrival;
 pub(crate) use census::Census;
 pub(crate) use entry::Entry;
-pub(crate) use evictor::Arrival;
 pub(crate) use quota::Quota;
 pub(crate) use report::stats;
 pub use reservation::Reservation;
 pub(crate) use shard::{Lock, SharedRead};
-pub(crate) use table::{PREFETCHED_KEYS, Residence, SHARDS, Table};
+pub(crate) use table::{Residence, SHARDS, Table};
 pub(crate) use tier::Ram;

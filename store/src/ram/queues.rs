@@ -47,12 +47,13 @@ impl Queues {
         queue.push_back(place);
     }
 
-    /// The next place that eviction should consider.
-    pub fn pop(&mut self) -> Option<Place> {
-        if self.small_bytes * SMALL_FRACTION >= self.bytes {
-            self.small.pop_front().or_else(|| self.main.pop_front())
+    /// The queue whose front eviction should consider next.
+    pub fn next_queue(&mut self) -> &mut VecDeque<Place> {
+        let prefers_small = self.small_bytes * SMALL_FRACTION >= self.bytes;
+        if (prefers_small && !self.small.is_empty()) || self.main.is_empty() {
+            &mut self.small
         } else {
-            self.main.pop_front().or_else(|| self.small.pop_front())
+            &mut self.main
         }
     }
 

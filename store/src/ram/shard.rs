@@ -34,6 +34,16 @@ impl Contents {
     pub fn find(&self, key: KeyRef<'_>, hash: u64) -> Option<&Entry> {
         self.entries.find(hash, |entry| entry.key() == key)
     }
+
+    /// Ends the key's lock, and detaches a disk read that may predate the write.
+    pub fn note_write(&mut self, key: KeyRef<'_>) {
+        if !self.reads.is_empty() {
+            self.reads.remove(&key);
+        }
+        if !self.locks.is_empty() {
+            self.locks.remove(&key);
+        }
+    }
 }
 
 /// Aligned so that neighbouring shards share no cache line.

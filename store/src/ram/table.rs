@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use foldhash::quality::RandomState;
+use smallvec::SmallVec;
 
 use super::entry::Entry;
 use super::shard::{Contents, Lock, Shard, SharedRead};
+use crate::engine::PREFETCHED_KEYS;
 use crate::{Key, KeyRef};
 
 pub(crate) const SHARDS: usize = 64;
-pub(crate) const PREFETCHED_KEYS: usize = 32;
+/// How many cache lines of a document are prefetched. The processor fetches on by itself.
+pub(super) const BODY_LINES: usize = 16;
 const MAX_LOCKS: usize = 1 << 16;
 
 /// What RAM alone says of a key.
@@ -88,29 +91,26 @@ impl Table {
     /// Touches the memory that looking up the first 32 of these keys will need, each in its own
     /// table, so that the cache misses overlap rather than follow one another.
     pub fn prefetch<'t, 'k>(keys: impl Iterator<Item = (&'t Self, KeyRef<'k>)>) {
+        Self::touch(
+            keys.map(|(table, key)| (table, table.hash(key))),
+            BODY_LINES,
+        );
+    }
+
+    /// Like [`Self::prefetch`], by hash, and for this many cache lines of each entry.
+    pub(super) fn touch<'t>(hashes: impl Iterator<Item = (&'t Self, u64)>, lines: usize) {
         const LINE_BYTES: usize = 64;
-        const LINES: usize = 16;
-        let (mut places, mut touched) = ([None; PREFETCHED_KEYS], 0_u8);
-        for (place, (table, key)) in places.iter_mut().zip(keys) {
-            let hash = table.hash(key);
-            *place = Some((table.shard(hash), hash));
-        }
+        // Taking a lock waits for earlier loads, so all are taken before the first.
+        let places = (hashes.take(PREFETCHED_KEYS))
+            .filter_map(|(table, hash)| Some((table.shard(hash).contents.try_read()?, hash)));
+        let places: SmallVec<[_; PREFETCHED_KEYS]> = places.collect();
         // The table's slots first: each body's address depends on one.
-        for bodies in [false, true] {
-            for (shard, hash) in places.iter().map_while(|place| *place) {
-                let contents = shard.contents.read();
-                let Some(entry) = contents.entries.iter_hash(hash).next() else {
-                    continue;
-                };
-                if bodies {
-                    let lines = entry.packed().iter().step_by(LINE_BYTES).take(LINES);
-                    touched = lines.fold(touched, |sum, byte| sum ^ byte);
-                } else {
-                    touched ^= entry.packed().len() as u8 ^ entry.uses.load(Relaxed);
-                }
-            }
-        }
-        std::hint::black_box(touched);
+        let bodies = (places.iter()).filter_map(|(contents, hash)| {
+            Some(contents.entries.iter_hash(*hash).next()?.likely_bytes())
+        });
+        let bodies: SmallVec<[_; PREFETCHED_KEYS]> = bodies.collect();
+        let bytes = (bodies.iter()).flat_map(|body| body.iter().step_by(LINE_BYTES).take(lines));
+        std::hint::black_box(bytes.fold(0, |sum, byte| sum ^ byte));
     }
 
     fn change<T>(&self, hash: u64, change: impl FnOnce(&mut Contents) -> T) -> T {

@@ -11,8 +11,8 @@ use super::accounts::Accounts;
 use super::census::Census;
 use super::evictor::{Evictor, SLICE_ENTRIES};
 use super::table::Table;
+use crate::Settings;
 use crate::engine::MemoryBudget;
-use crate::{Settings, pace};
 
 /// Views ask from the async runtime, and can do without, so they wait no longer than this.
 const MAX_VIEW_WAIT: Duration = Duration::from_millis(1);
@@ -77,15 +77,11 @@ impl Ram {
     }
 
     pub(super) fn set_quota(&self, quota_bytes: usize) {
-        while !self.change(|evictor| evictor.approach_quota(quota_bytes)) {
-            pace::step();
-        }
+        while !self.change(|evictor| evictor.approach_quota(quota_bytes)) {}
     }
 
     pub fn eject_all(&self) {
-        while !self.change(|evictor| evictor.eject_down_to(0, SLICE_ENTRIES)) {
-            pace::step();
-        }
+        while !self.change(|evictor| evictor.eject_down_to(0, SLICE_ENTRIES)) {}
     }
 
     /// Applies new hot types and collections, and a new census if one had to be taken.
@@ -106,7 +102,6 @@ impl Ram {
                 let mut next = Some(0);
                 while let Some(slot) = next {
                     next = self.change(|evictor| evictor.reclassify(shard, slot));
-                    pace::step();
                 }
             }
             // A table that grew meanwhile may have moved an entry behind the walk.
@@ -119,14 +114,12 @@ impl Ram {
     /// Forgets every record and lock.
     pub fn clear(&self, settings: &Settings) {
         // Freed after the locks are released.
-        let forgotten: Vec<_> = self.change(|Evictor { table, accounts }| {
+        let _forgotten: Vec<_> = self.change(|Evictor { table, accounts }| {
             accounts.census = Census::new(settings);
             (accounts.classes, accounts.untyped_entries) = Default::default();
             let shards = table.shards.iter();
             (shards.map(|shard| std::mem::take(&mut *shard.contents.write()))).collect()
         });
-        let entries = forgotten.into_iter().flat_map(|contents| contents.entries);
-        entries.for_each(|_| pace::small_step());
     }
 
     pub(super) fn view_share_bytes(&self) -> usize {

@@ -18,6 +18,8 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use crate::pace;
+
 const IDLE_LIFETIME: Duration = Duration::from_secs(10);
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -170,6 +172,7 @@ impl Shared {
     ) -> Option<(LaneId, Job)> {
         loop {
             if let Ok(started) = jobs.recv_timeout(IDLE_LIFETIME) {
+                pace::begin();
                 return Some(started);
             }
             // A thread that is no longer listed has a job on its way.

@@ -3,8 +3,6 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use taproom_store::pace;
-
 use super::json;
 
 /// A document with more members than this is skimmed by each view instead of being indexed.
@@ -74,7 +72,6 @@ impl<'a> MemberIndex<'a> {
     fn of(documents: &[Document<'a>]) -> Self {
         let mut members = Vec::with_capacity(documents.len() * 8);
         let spans = documents.iter().map(|document| {
-            pace::small_step();
             let body = document.body.trim_ascii();
             if !document.is_json || !body.starts_with(b"{") {
                 return None;

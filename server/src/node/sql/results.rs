@@ -104,7 +104,6 @@ impl Results {
             is_cancelled: Arc::clone(&is_cancelled),
         };
         lane.spawn(move || {
-            taproom_store::pace::begin();
             let budget = Budget::new(deadline, memory, is_cancelled);
             let hand_over = |rows: Vec<u8>| {
                 // A reader that is slow holds a thread, but not beyond the deadline.

@@ -1,4 +1,4 @@
-//! Power loss for sled's files and the view indexes, which are written past the simulated disk.
+//! Power loss for sled's files, the hints and the view indexes, which are written past the simulated disk.
 //!
 //! Their syncs cannot be seen, so any sector, length or name that has changed since an earlier
 //! copy may be lost, synced or not. That covers what a real disk can do, and more.
@@ -17,7 +17,8 @@ pub struct DerivedFiles(BTreeMap<PathBuf, Vec<u8>>);
 
 impl DerivedFiles {
     pub fn copy(rig: &Rig) -> Self {
-        let folders = ["keys/sled", "views"].map(|name| std::fs::read_dir(rig.path(name)));
+        let folders = ["keys/sled", "keys/hints", "views"];
+        let folders = folders.map(|name| std::fs::read_dir(rig.path(name)));
         let entries = folders.into_iter().flatten().flatten().flatten();
         let files = entries.filter_map(|entry| {
             let path = entry.path();

@@ -173,3 +173,21 @@ fn a_type_beyond_the_counted_ones_can_still_be_made_hot() {
         (1100, 1, 1)
     );
 }
+
+#[test]
+fn an_overwrite_of_any_size_is_read_back_and_leaves_an_earlier_read_as_it_was() {
+    let rig = roomy_rig();
+    let mut earlier = None;
+    for size in (0..700).chain((0..700).rev()) {
+        let text = (size % 10).to_string().repeat(size);
+        rig.put("k", &text);
+
+        if let Some((held, expected)) = earlier.take() {
+            assert_eq!(held, expected);
+        }
+        let body = rig.get("k").unwrap().unwrap().body;
+        assert_eq!(body, text);
+        earlier = (size % 3 == 0).then_some((body, text));
+    }
+    assert_eq!(rig.bucket().stats().disk_reads, 0);
+}

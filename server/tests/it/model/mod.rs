@@ -4,6 +4,7 @@
 mod background;
 mod derived;
 mod disk;
+mod hints;
 mod history;
 mod memory;
 mod mirror;

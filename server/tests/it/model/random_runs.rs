@@ -138,7 +138,8 @@ impl Run {
             175..190 => return self.write_atomic(),
             190..215 => self.check_read(),
             215..230 => self.check_client()?,
-            230..290 => bucket.run_chore(Chore::Compact)?,
+            230..278 => bucket.run_chore(Chore::Compact)?,
+            278..290 => bucket.run_chore(Chore::WriteHints)?,
             290..307 => bucket.run_chore(Chore::Checkpoint)?,
             307..310 => bucket.run_chore(Chore::DiscardKeyIndex)?,
             310..335 => {

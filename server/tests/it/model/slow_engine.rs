@@ -61,7 +61,7 @@ impl EngineFactory for SlowEngines {
         Ok(())
     }
 
-    fn open(&self, _: Context) -> Result<Opened> {
+    fn open(&self, _: Context<'_>) -> Result<Opened> {
         let mut state = self.state.lock();
         let records = state.groups.concat();
         state.current.clear();
@@ -90,6 +90,7 @@ impl EngineFactory for SlowEngines {
                 queue,
             }),
             memo: state.memo.take(),
+            has_recounted: false,
             last_cas: last.cas,
         })
     }

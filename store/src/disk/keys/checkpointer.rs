@@ -11,7 +11,7 @@ use super::presence::{Presence, SortKey};
 use crate::disk::log::Log;
 use crate::space::{Space, SpaceMeter};
 use crate::tasks::Next;
-use crate::{Error, Result, Seqno, pace};
+use crate::{Error, Result, Seqno};
 
 const TICK: Duration = Duration::from_secs(1);
 /// The index catches up once writes have paused for this long, or have waited this long.
@@ -244,9 +244,6 @@ impl Checkpointer {
                 if frozen.completes.is_some() {
                     self.discard_if_swollen(progress);
                 }
-                // Freeing every key in one go would take milliseconds.
-                let updates = Arc::into_inner(frozen).map(|frozen| frozen.updates);
-                (updates.into_iter().flatten()).for_each(|_| pace::small_step());
             }
         }
         Ok(true)

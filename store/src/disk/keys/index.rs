@@ -12,7 +12,7 @@ use super::presence::{Presence, Transition, sort_key};
 use super::slot::{OpenTrees, TreeSlot};
 use crate::engine::{MemoryBudget, Update};
 use crate::tasks::Health;
-use crate::{Error, KeyRef, Result, Seqno, pace};
+use crate::{Error, KeyRef, Result, Seqno};
 
 /// What the index is listed as in the bucket's health.
 pub(super) const NAME: &str = "the key index";
@@ -151,7 +151,6 @@ impl KeyIndex {
                 state.pending.count_records(updates.len());
             }
         });
-        pace::step();
     }
 
     /// Forgets every key. The caller sees to sled's files.

@@ -12,18 +12,23 @@ use std::sync::Arc;
 use super::presence::{Due, Presence, SortKey, Transition};
 use crate::Seqno;
 
-/// The key's allocation, and its place in a tree node that is half full.
-const ENTRY_OVERHEAD_BYTES: usize = 80;
-const EXPIRY_OVERHEAD_BYTES: usize = 48;
+/// A place in a tree node that is two thirds full.
+const ENTRY_BYTES: usize = 100;
+const EXPIRY_BYTES: usize = 84;
 /// After a crash, every record since the last checkpoint is offered to sled again.
 const MAX_RECORDS: u64 = 250_000;
 /// An open sled costs over ten megabytes, more than this many keys do here.
 const KEYS_WITHOUT_SLED: usize = 32_768;
 
+fn heap_bytes(key: &SortKey) -> usize {
+    if key.spilled() { key.len() } else { 0 }
+}
+
 #[derive(Default)]
 pub(super) struct Generation {
     pub updates: BTreeMap<SortKey, Transition>,
     expiries: BTreeSet<Due>,
+    /// What the keys take that are too long to be held inline.
     key_bytes: usize,
     /// How many records of the log it covers, most of which may have needed no update.
     records: u64,
@@ -33,9 +38,7 @@ pub(super) struct Generation {
 
 impl Generation {
     fn ram_bytes(&self) -> usize {
-        self.key_bytes
-            + ENTRY_OVERHEAD_BYTES * self.updates.len()
-            + EXPIRY_OVERHEAD_BYTES * self.expiries.len()
+        self.key_bytes + ENTRY_BYTES * self.updates.len() + EXPIRY_BYTES * self.expiries.len()
     }
 
     pub fn updates_after(&self, key: &[u8]) -> impl Iterator<Item = (&SortKey, &Transition)> {
@@ -68,7 +71,7 @@ impl Pending {
         let mut entry = match active.updates.entry(key) {
             Entry::Occupied(entry) => entry,
             Entry::Vacant(entry) => {
-                active.key_bytes += entry.key().len();
+                active.key_bytes += heap_bytes(entry.key());
                 entry.insert_entry(Transition {
                     from: if self.has_tree {
                         from
@@ -81,11 +84,13 @@ impl Pending {
         };
         if let Some(expiry) = std::mem::replace(&mut entry.get_mut().to, to).expiry() {
             active.expiries.remove(&(expiry, entry.key().clone()));
+            active.key_bytes -= heap_bytes(entry.key());
         }
         if entry.get().from == Some(to) {
-            active.key_bytes -= entry.remove_entry().0.len();
+            active.key_bytes -= heap_bytes(&entry.remove_entry().0);
         } else if let Some(expiry) = to.expiry() {
             active.expiries.insert((expiry, entry.key().clone()));
+            active.key_bytes += heap_bytes(entry.key());
         }
     }
 

@@ -1,20 +1,23 @@
 //! What the key index stores.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::{CollectionId, Key, KeyRef, Version};
 
 const COLLECTION_BYTES: usize = 4;
 
 /// A key as bytes that sort as keys do: its collection, big-endian, and then its name.
-pub(super) type SortKey = Arc<[u8]>;
+///
+/// Most are held inline, so that searching a tree of them follows no pointer for each comparison.
+pub(super) type SortKey = SmallVec<[u8; 36]>;
 
 pub(super) fn sort_key(key: KeyRef<'_>) -> SortKey {
-    let collection = key.collection.0.to_be_bytes();
-    collection.iter().chain(key.name).copied().collect()
+    let mut bytes = SortKey::with_capacity(COLLECTION_BYTES + key.name.len());
+    bytes.extend_from_slice(&key.collection.0.to_be_bytes());
+    bytes.extend_from_slice(key.name);
+    bytes
 }
 
 /// The inverse of [`sort_key`].

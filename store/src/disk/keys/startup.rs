@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::checkpointer::Checkpointer;
 use super::index::{Coverage, KeyIndex};
-use super::presence::{Presence, SortKey, Transition};
+use super::presence::{Presence, Transition};
 use super::tree::Tree;
 use crate::disk::log::Log;
 use crate::{Error, Result, Seqno};
@@ -19,7 +19,7 @@ pub(in crate::disk) struct IndexSummary {
     checkpoint_seqno: Option<Seqno>,
     earliest_expiry: u32,
     /// Oldest first.
-    pending: Vec<(SortKey, Presence)>,
+    pending: Vec<(Vec<u8>, Presence)>,
 }
 
 impl IndexSummary {
@@ -31,7 +31,7 @@ impl IndexSummary {
             checksum: None,
             checkpoint_seqno: state.checkpoint_seqno,
             earliest_expiry: index.earliest_expiry.load(SeqCst),
-            pending: pending.map(|(key, it)| (key.clone(), it.to)).collect(),
+            pending: pending.map(|(key, it)| (key.to_vec(), it.to)).collect(),
         });
         drop(state);
         index.reset(Coverage::Discarded);
@@ -55,7 +55,9 @@ impl IndexSummary {
             state.pending.has_tree = self.checksum.is_some();
             state.pending.count_records(self.pending.len());
             for (key, to) in self.pending {
-                state.pending.insert(key, Transition { from: None, to });
+                state
+                    .pending
+                    .insert(key.into(), Transition { from: None, to });
             }
         });
     }

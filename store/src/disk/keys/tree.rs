@@ -13,7 +13,7 @@ use super::block::{Fallible, Merged};
 use super::presence::{Due, Presence, SortKey, Transition};
 use super::runs::Runs;
 use crate::error::AtPath;
-use crate::{Error, Result, Seqno, pace};
+use crate::{Error, Result, Seqno};
 
 /// sled charges a page at its size on disk, which for expiries is a twentieth of its RAM.
 const CACHE_BYTES: u64 = 256 << 10;
@@ -41,7 +41,6 @@ fn expiry_key(expiry: u32, key: &[u8]) -> Vec<u8> {
 fn drain_garbage() {
     for _ in 0..64 {
         crossbeam_epoch::pin().flush();
-        pace::step();
     }
 }
 
@@ -141,7 +140,6 @@ impl Tree {
                 for (key, Transition { from, .. }) in updates {
                     if let Some(expiry) = from.map_or_else(|| keys.get(key), Ok)?.expiry() {
                         self.expiries.remove(expiry_key(expiry, key))?;
-                        pace::step();
                     }
                 }
                 Ok(())
@@ -152,7 +150,6 @@ impl Tree {
         for (key, presence) in entries {
             if let Some(expiry) = presence.expiry() {
                 self.check(self.expiries.insert(expiry_key(expiry, key), &[]))?;
-                pace::step();
             }
         }
         drain_garbage();

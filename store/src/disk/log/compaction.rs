@@ -11,7 +11,7 @@ use super::draft::Draft;
 use super::header::{Header, SegmentName};
 use super::plan::{Effort, Plan, Planner, TombstonePolicy, Usage};
 use super::writing::Log;
-use crate::{Result, Seqno, pace};
+use crate::{Result, Seqno};
 
 /// Does one step. False if none is worthwhile.
 pub(in crate::disk) fn compact(log: &Log, effort: Effort, policy: TombstonePolicy) -> Result<bool> {
@@ -79,11 +79,11 @@ fn rewrite<'a>(
     for input in inputs {
         header.last_seqno = input.segment.header().last_seqno;
         header.purge_seqno = header.purge_seqno.max(input.segment.header().purge_seqno);
-        if Usage::of(input).kept() == 0 {
-            continue;
-        }
-        for entry in input.segment.scan_from(Seqno::START) {
-            pace::small_step();
+        let layout = input.segment.layout.read().clone();
+        // Tombstones are not in the live set, so any block may have one.
+        let stretches = layout
+            .stretches(|seqnos| layout.tombstone_bytes > 0 || live.range_cardinality(seqnos) > 0);
+        for entry in stretches.into_iter().flat_map(|it| input.segment.scan(it)) {
             let entry = entry?;
             let is_bare_tombstone = !entry.head.version.is_retrievable();
             if is_bare_tombstone && entry.seqno() <= keep_after {

@@ -12,7 +12,7 @@ use super::chain::Chain;
 use super::entry::Entry;
 use super::locator::Locator;
 use super::segment::{Reach, Segment};
-use crate::{Cas, Error, Key, KeyRef, Record, Result, Seqno, Version, pace};
+use crate::{Cas, Error, Key, KeyRef, Record, Result, Seqno, Version};
 
 /// A page ends once this much has been read for it.
 const MAX_PAGE_BYTES: usize = 4 << 20;
@@ -99,6 +99,10 @@ impl Contents {
         }
     }
 
+    pub fn prefetch(&self, keys: &[KeyRef<'_>]) {
+        self.locator.prefetch(keys.iter().copied());
+    }
+
     fn find(&self, key: KeyRef<'_>, reach: Reach) -> Result<Option<(Arc<Segment>, Entry)>> {
         let mut missed = None;
         'lookup: loop {
@@ -132,7 +136,6 @@ impl Contents {
         };
         let mut bytes = 0;
         for entry in segment.scan_from(position.next()) {
-            pace::small_step();
             let entry = entry?;
             if entry.seqno() > end {
                 break;

@@ -8,9 +8,9 @@ use super::entry::Entry;
 use super::header::{Header, SegmentName};
 use super::layout::Layout;
 use super::segment::Segment;
+use crate::Result;
 use crate::error::AtPath;
 use crate::fs::{File, Folder};
-use crate::{Result, pace};
 
 const WRITE_BYTES: usize = 64 << 10;
 
@@ -63,7 +63,6 @@ impl<'a> Draft<'a> {
         let offset = self.layout.size - self.unwritten.len() as u64;
         self.file.write_at(&self.unwritten, offset).at(&self.path)?;
         self.unwritten.clear();
-        pace::step();
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use super::contents::Contents;
 use super::entry::Head;
 use super::segment::{Scan, Segment};
 use crate::engine::{Damaged, Deletions, FeedReader, Filter, Sift, Snapshot};
-use crate::{Change, Result, Seqno, pace};
+use crate::{Change, Result, Seqno};
 
 /// Up to this many documents, picking them out is cheaper than copying the live set.
 const PICKED_DOCUMENTS: u64 = 4096;
@@ -78,7 +78,6 @@ impl Feed {
     fn read(&mut self, mut sift: impl FnMut(&[u8]) -> bool) -> Option<Result<Change>> {
         loop {
             let is_wanted = |head: &Head, entry: &[u8]| {
-                pace::small_step();
                 let (version, seqno) = (&head.version, head.version.meta.seqno);
                 self.seqnos.contains(&seqno)
                     && self.filter.admits(head.key(entry), version)

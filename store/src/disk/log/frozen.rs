@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::segment::{Reach, Segment};
 use super::writing::Log;
-use crate::{Key, Record, Result, Seqno, pace};
+use crate::{Key, Record, Result, Seqno};
 
 pub(in crate::disk) struct Frozen {
     log: Arc<Log>,
@@ -27,7 +27,6 @@ impl Frozen {
         for key in keys {
             let seqnos = log.contents.locator.candidates(key.borrowed());
             candidates.extend(seqnos.into_iter().map(|seqno| (key.clone(), seqno)));
-            pace::small_step();
         }
         let segments = log.contents.chain.lock().segments_from(Seqno::START);
         Self {

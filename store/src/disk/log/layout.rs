@@ -64,6 +64,21 @@ impl Layout {
         start.unwrap_or(HEADER_BYTES)..end.unwrap_or(self.size)
     }
 
+    /// The stretches of the file that are made of blocks whose sequence numbers are wanted.
+    pub(super) fn stretches(&self, is_wanted: impl Fn(Range<u64>) -> bool) -> Vec<Range<u64>> {
+        let end = [(self.last_seqno.next(), self.size)];
+        let pairs = (self.blocks.iter()).zip(self.blocks.iter().chain(&end).skip(1));
+        let mut stretches: Vec<Range<u64>> = Vec::new();
+        for (&(_, start), &(_, end)) in pairs.filter(|(block, next)| is_wanted(block.0.0..next.0.0))
+        {
+            match stretches.last_mut().filter(|last| last.end == start) {
+                Some(last) => last.end = end,
+                None => stretches.push(start..end),
+            }
+        }
+        stretches
+    }
+
     /// No record after `seqno` has a larger body.
     pub(super) fn largest_body_after(&self, seqno: Seqno) -> usize {
         let rest_bytes = self.size - self.block_of(seqno.next()).start;

@@ -8,9 +8,10 @@ use std::io::{self, Read, Write};
 
 use foldhash::quality::FixedState;
 use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 use parking_lot::RwLock;
+use smallvec::SmallVec;
 
+use crate::engine::PREFETCHED_KEYS;
 use crate::{KeyRef, Seqno, Version};
 
 /// Many, so that growing one stalls nobody for long and needs little spare memory.
@@ -47,10 +48,12 @@ pub(super) struct Locator {
 }
 
 impl Locator {
-    pub fn new() -> Self {
+    /// With room for this many keys.
+    pub fn new(keys: usize) -> Self {
+        let shard = |_| HashTable::with_capacity(keys / SHARDS).into();
         Self {
             seed: fastrand::u64(..),
-            shards: (0..SHARDS).map(|_| RwLock::default()).collect(),
+            shards: (0..SHARDS).map(shard).collect(),
         }
     }
 
@@ -66,11 +69,6 @@ impl Locator {
     fn shard_and_tag(&self, key: KeyRef<'_>) -> (&RwLock<HashTable<Slot>>, u32) {
         let (shard, tag) = self.place(key);
         (&self.shards[shard], tag)
-    }
-
-    fn own_shard_and_tag(&mut self, key: KeyRef<'_>) -> (&mut HashTable<Slot>, u32) {
-        let (shard, tag) = self.place(key);
-        (self.shards[shard].get_mut(), tag)
     }
 
     /// The current records that may be this key's: nearly always one, or none.
@@ -108,26 +106,25 @@ impl Locator {
         }
     }
 
-    /// Starts loading what these keys will need into the processor's cache.
-    pub fn prefetch<'k>(&mut self, keys: impl Iterator<Item = KeyRef<'k>>) {
-        let mut found = 0;
-        for key in keys {
-            let (slots, tag) = self.own_shard_and_tag(key);
-            found += usize::from(slots.iter_hash(spread(tag)).next().is_some());
+    /// Adds keys that it does not have. With no lock to wait for, their cache misses overlap.
+    pub fn add_new<'k>(&mut self, keys: impl Iterator<Item = (KeyRef<'k>, Seqno)>) {
+        for (key, seqno) in keys {
+            let (shard, tag) = self.place(key);
+            let slots = self.shards[shard].get_mut();
+            slots.insert_unique(spread(tag), Slot::new(tag, seqno), |it| spread(it.tag()));
         }
-        std::hint::black_box(found);
     }
 
-    /// Adds a key, unless it may be here already. With no lock to wait for, the cache misses of
-    /// successive keys overlap.
-    pub fn insert_if_new(&mut self, key: KeyRef<'_>, seqno: Seqno) -> bool {
-        let (slots, tag) = self.own_shard_and_tag(key);
-        let entry = slots.entry(spread(tag), |it| it.tag() == tag, |it| spread(it.tag()));
-        let Entry::Vacant(vacant) = entry else {
-            return false;
-        };
-        vacant.insert(Slot::new(tag, seqno));
-        true
+    /// Brings the slots of these keys into the processor's cache.
+    pub fn prefetch<'k>(&self, keys: impl Iterator<Item = KeyRef<'k>>) {
+        // Taking a lock waits for earlier loads, so all are taken before the first.
+        let places = keys.map(|key| self.shard_and_tag(key));
+        let places = places.filter_map(|(shard, tag)| Some((shard.try_read()?, tag as usize)));
+        let places: SmallVec<[_; PREFETCHED_KEYS]> = places.collect();
+        // Where each search begins, which is seldom far from where it ends.
+        let first_slots = (places.iter())
+            .filter_map(|(slots, tag)| slots.get_bucket(tag & slots.num_buckets().wrapping_sub(1)));
+        std::hint::black_box(first_slots.fold(0, |sum, slot| sum ^ slot.0[0]));
     }
 
     pub fn clear(&self) {

@@ -3,7 +3,6 @@
 //! Unsynced pages reach the disk in any order, so beyond a segment's synced mark the first
 //! damage ends the log. Before the mark, damage is real, and is reported.
 
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,18 +12,20 @@ use serde::{Deserialize, Serialize};
 use super::chain::{Chain, Link};
 use super::contents::Contents;
 use super::descriptors::Descriptors;
+use super::digest::Digest;
 use super::draft::Draft;
-use super::header::{HEADER_BYTES, Header, SegmentName};
+use super::header::{Header, SegmentName};
+use super::hints::{Hints, LiveSet};
 use super::layout::Layout;
 use super::locator::Locator;
+use super::replay::Replay;
 use super::segment::Segment;
 use super::writing::Log;
 use crate::encoding::seqno_set;
+use crate::engine::Recount;
 use crate::error::AtPath;
 use crate::tasks::Health;
-use crate::{CollectionId, Error, KeyRef, Result, Seqno, Version};
-
-const PREFETCHED_KEYS: usize = 32;
+use crate::{Error, Result, Seqno};
 
 /// Makes an empty log.
 pub(in crate::disk) fn create(descriptors: &Arc<Descriptors>, folder: &Path) -> Result<()> {
@@ -121,25 +122,36 @@ impl<'a> Opening<'a> {
         Some(Contents::new(chain, locator))
     }
 
-    /// Checks every record, repairs the tail, and works out which records are live.
-    /// Also says whether the open segment had lost bytes that were once synced.
-    pub fn scan(&self) -> Result<(Contents, bool)> {
+    /// Reads each segment or its digest, works out which records are live, and repairs the tail.
+    pub fn scan(&self, hints: &Hints, recount: &mut dyn Recount) -> Result<Scanned> {
         let (open, sealed) = self.segments.split_last().expect("a log has a segment");
-        let mut contents = Contents::new(Chain::new(self.segments.clone()), Locator::new());
-        let mut found = Found::default();
-        for segment in sealed {
-            let size = segment.file_bytes()?;
-            if size < segment.header().synced_bytes {
-                let reason = "the file is cut short";
-                return Err(Error::damaged(segment.path(), size, reason));
-            }
-            scan_segment(segment, size, size, &mut found)?;
-            found.replay(&mut contents)?;
+        let type_field = &recount.type_field().to_owned();
+        let (size, synced_bytes) = (open.file_bytes()?, open.header().synced_bytes);
+        // A file that merely ends early is still the log as it once was, so it is served.
+        let is_cut_short = size < synced_bytes;
+        let checked_bytes = if is_cut_short { 0 } else { synced_bytes };
+        let tail = Digest::of(open, size, checked_bytes, type_field)?;
+
+        let end = (tail.layout.last_seqno).max(open.name.first_seqno.previous());
+        let mut known = hints.live_set();
+        if known.position > end {
+            known = hints.forget_before(|| Ok(LiveSet::default()))?;
         }
-        let is_cut_short = repair_tail(open, &mut found)?;
-        found.replay(&mut contents)?;
-        contents = Contents::new(contents.chain.into_inner(), contents.locator);
-        Ok((contents, is_cut_short))
+        let mut replay = Replay::new(self.segments.clone(), known, recount);
+        let mut has_damage = tail.has_damage;
+        for segment in sealed {
+            let saved = hints.digest(segment, type_field);
+            let digest = saved.map_or_else(|| Digest::of_sealed(segment, type_field), Ok)?;
+            replay.add(segment, &digest)?;
+            has_damage |= digest.has_damage;
+        }
+        replay.add(open, &tail)?;
+        repair_tail(open, size)?;
+        Ok(Scanned {
+            contents: replay.finish(),
+            is_cut_short,
+            has_damage,
+        })
     }
 
     pub fn finish(self, contents: Contents, segment_bytes: u64, health: Health) -> Log {
@@ -148,45 +160,13 @@ impl<'a> Opening<'a> {
     }
 }
 
-/// The keys and versions of one segment's records, which spare reading it twice.
-#[derive(Default)]
-struct Found {
-    names: Vec<u8>,
-    records: Vec<(CollectionId, Range<usize>, Version)>,
-}
-
-impl Found {
-    fn push(&mut self, key: KeyRef<'_>, version: Version) {
-        let start = self.names.len();
-        self.names.extend_from_slice(key.name);
-        (self.records).push((key.collection, start..self.names.len(), version));
-    }
-
-    /// Makes each the current record of its key in turn. Its segment's layout must be known.
-    fn replay(&mut self, contents: &mut Contents) -> Result<()> {
-        let names = &self.names;
-        let key_of = |(collection, name, _): &(CollectionId, Range<usize>, _)| {
-            collection.key_ref(&names[name.clone()])
-        };
-        for records in self.records.chunks(PREFETCHED_KEYS) {
-            contents.locator.prefetch(records.iter().map(key_of));
-            for record @ &(.., version) in records {
-                let (key, left) = (
-                    key_of(record),
-                    Some(version).filter(Version::is_retrievable),
-                );
-                let mut replaced = None;
-                if left.is_none() || !contents.locator.insert_if_new(key, version.meta.seqno) {
-                    replaced = contents.version(key)?;
-                    contents.locator.update(key, replaced, left);
-                }
-                contents.chain.get_mut().replace(key, replaced, left);
-            }
-        }
-        self.records.clear();
-        self.names.clear();
-        Ok(())
-    }
+/// What [`Opening::scan`] found.
+pub(in crate::disk) struct Scanned {
+    pub contents: Contents,
+    /// The open segment had lost bytes that were once synced.
+    pub is_cut_short: bool,
+    /// Some value fails its checksum.
+    pub has_damage: bool,
 }
 
 /// The segments from the last base on that no other covers. The rest are added to `obsolete`.
@@ -222,59 +202,13 @@ fn join_up(
     }
 }
 
-/// Finds a segment's layout, stopping at the first damage at or beyond `synced_bytes`.
-/// In the open segment, an atomic group that this leaves unfinished is left out.
-fn scan_segment(
-    segment: &Arc<Segment>,
-    size: u64,
-    synced_bytes: u64,
-    found: &mut Found,
-) -> Result<()> {
-    let is_open = segment.header().last_seqno.is_none();
-    let (mut layout, mut end) = (Layout::default(), HEADER_BYTES);
-    let mut before_group = None;
-    for entry in segment.scan(HEADER_BYTES..size) {
-        let is_synced = end < synced_bytes;
-        let entry = match entry {
-            Err(Error::Damaged { .. }) if !is_synced => break,
-            other => other?,
-        };
-        if !entry.head.is_sound(&entry.bytes) {
-            if !is_synced {
-                break;
-            }
-            log::error!("{}", crate::privacy::for_log(segment.damage_of(&entry)));
-        }
-        if !(is_open && !is_synced && entry.head.version.meta.joins_next) {
-            before_group = None;
-        } else if before_group.is_none() {
-            before_group = Some(layout.clone());
-        }
-        layout.push(entry.key(), &entry.head.version, entry.bytes.len() as u64);
-        found.push(entry.key(), entry.head.version);
-        end = layout.size;
-    }
-    let layout = before_group.unwrap_or(layout);
-    (found.records).retain(|(.., version)| version.meta.seqno <= layout.last_seqno);
-    *segment.layout.write() = layout;
-    Ok(())
-}
-
-/// Cuts the open segment to its last whole record, and makes all of it durable.
-/// Returns whether it had lost bytes that were once synced.
-fn repair_tail(open: &Arc<Segment>, found: &mut Found) -> Result<bool> {
+/// Cuts the open segment, whose file has this `size`, to its last whole record, and makes all of
+/// it durable.
+fn repair_tail(open: &Segment, size: u64) -> Result<()> {
     let (file, path) = (open.file.open()?, open.path());
-    let (size, synced_bytes) = (open.file_bytes()?, open.header().synced_bytes);
-    // A file that merely ends early is still the log as it once was, so it is served.
-    let is_cut_short = size < synced_bytes;
-    scan_segment(
-        open,
-        size,
-        if is_cut_short { 0 } else { synced_bytes },
-        found,
-    )?;
+    let synced_bytes = open.header().synced_bytes;
     let (name, end) = (path.display(), open.size());
-    if is_cut_short {
+    if size < synced_bytes {
         log::error!(
             "{name} ends at offset {end} but was synced up to {synced_bytes}: the writes between are lost"
         );
@@ -290,6 +224,5 @@ fn repair_tail(open: &Arc<Segment>, found: &mut Found) -> Result<bool> {
     file.write_at(&tail, start).at(path)?;
     file.truncate(end).and_then(|()| file.sync()).at(path)?;
     open.update_header(&*file, |header| header.synced_bytes = end)?;
-    file.sync().at(path)?;
-    Ok(is_cut_short)
+    file.sync().at(path)
 }

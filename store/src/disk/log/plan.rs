@@ -58,7 +58,7 @@ impl Usage {
         }
     }
 
-    pub fn kept(&self) -> u64 {
+    fn kept(&self) -> u64 {
         self.live + self.tombstones
     }
 

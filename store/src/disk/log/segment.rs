@@ -13,7 +13,7 @@ use super::header::{HEADER_BYTES, Header, SegmentName};
 use super::layout::{BLOCK_BYTES, Layout};
 use crate::error::AtPath;
 use crate::fs::File;
-use crate::{Error, Record, Result, Seqno};
+use crate::{Error, Record, Result, Seqno, pace};
 
 const SCAN_BYTES: usize = 64 << 10;
 
@@ -192,6 +192,9 @@ impl Scan {
         let left = (self.unread.end - offset) as usize;
         match *unreadable {
             Unreadable::Short(needed) if needed <= left => {
+                if left > SCAN_BYTES {
+                    pace::step();
+                }
                 let mut buffer = vec![0; needed.max(SCAN_BYTES).min(left)];
                 let (kept, fresh) = buffer.split_at_mut(self.buffer.len());
                 kept.copy_from_slice(&self.buffer);

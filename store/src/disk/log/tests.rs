@@ -1,7 +1,19 @@
 use super::*;
-use crate::engine::Update;
+use crate::engine::{Recount, Update};
 use crate::tasks::Health;
-use crate::{Key, Kind, Meta, Options, Record};
+use crate::{Key, KeyRef, Kind, Meta, Options, Record, Version};
+
+struct Uncounted;
+
+impl Recount for Uncounted {
+    fn type_field(&self) -> &'static str {
+        "type"
+    }
+
+    fn add(&mut self, _: KeyRef<'_>, _: &Version, _: Option<&[u8]>) {}
+
+    fn remove(&mut self, _: KeyRef<'_>, _: &Version) {}
+}
 
 #[test]
 fn keys_with_the_same_hash_are_told_apart() {
@@ -10,8 +22,9 @@ fn keys_with_the_same_hash_are_told_apart() {
     let descriptors = Descriptors::new(Options::default().files);
     create(&descriptors, &folder).unwrap();
     let opening = Opening::begin(&descriptors, &folder).unwrap();
-    let (contents, _) = opening.scan().unwrap();
-    let log = opening.finish(contents, 1 << 20, Health::new("test"));
+    let hints = Hints::new(descriptors.files.clone(), parent.path().join("hints"));
+    let scanned = opening.scan(&hints, &mut Uncounted).unwrap();
+    let log = opening.finish(scanned.contents, 1 << 20, Health::new("test"));
     let [one, other] = log.contents.locator.colliding_keys().map(Key::from);
     let write = |key: &Key, body: Option<&'static str>| {
         let record = Record {

@@ -17,7 +17,7 @@ use crate::engine::Update;
 use crate::error::AtPath;
 use crate::fs::File;
 use crate::tasks::{Health, catch_panic};
-use crate::{Error, Result, Seqno, pace};
+use crate::{Error, Result, Seqno};
 
 pub(in crate::disk) struct Log {
     pub contents: Contents,
@@ -105,9 +105,7 @@ impl Log {
         for update in updates {
             entry::encode(&update.record, &mut buffer);
         }
-        pace::step();
         self.write_at_end(&segment, &buffer)?;
-        pace::step();
 
         // The records are in the file, so memory must come to agree or nothing more be written.
         self.or_stop_writing(|| {
@@ -119,7 +117,6 @@ impl Log {
             for update in updates {
                 let key = update.record.key.borrowed();
                 (self.contents.locator).update(key, update.replaces, update.leaves());
-                pace::small_step();
             }
             publish();
             self.contents.advance(last.record.meta.seqno, |chain| {

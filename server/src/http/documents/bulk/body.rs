@@ -81,9 +81,7 @@ impl Terms {
     }
 
     pub fn read(&self, body: &Bytes) -> Result<Writes, ApiError> {
-        pace::begin();
-        let counted = lines(body).inspect(|_| pace::small_step());
-        let count = counted.take(MAX_LINES + 1).count();
+        let count = lines(body).take(MAX_LINES + 1).count();
         if self.shared_work.is_some() && count > MAX_ATOMIC_PARTS {
             let reason = format!("an atomic write may have at most {MAX_ATOMIC_PARTS} lines");
             return Err(ApiError::too_large(reason));
