@@ -71,6 +71,11 @@ pub fn parse_number(json: &[u8]) -> Option<f64> {
     if !matches!(json.first()?, b'-' | b'0'..=b'9') {
         return None;
     }
+    // Up to this many digits are exact, and most numbers are small and whole.
+    if json.len() <= 15 && json.iter().all(u8::is_ascii_digit) {
+        let digits = json.iter().map(|digit| i64::from(digit - b'0'));
+        return Some(digits.fold(0, |sum, digit| sum * 10 + digit) as f64);
+    }
     str::from_utf8(json).ok()?.parse().ok()
 }
 

@@ -54,8 +54,8 @@ impl ChangeBatch {
 
     pub fn add(&mut self, change: Change) {
         match change {
-            Change::Record(record) => {
-                let key = record.key.name.clone();
+            Change::Record(mut record) => {
+                let key = std::mem::take(&mut record.key.name);
                 self.add_document(&key, record.into_document());
             }
             Change::Damaged(damaged) => self.add_damaged(&damaged.key.name, &damaged.error),

@@ -33,9 +33,9 @@ const REST_MIN: Duration = Duration::from_millis(50);
 const REST_MAX: Duration = Duration::from_secs(5);
 
 /// Views that nobody reads rest this much for each of the bucket's indexers, up to that much. So
-/// all of them together take about a hundred rounds a second, however many they are.
-const UNREAD_REST_EACH: Duration = Duration::from_millis(10);
-const UNREAD_REST_MAX: Duration = Duration::from_secs(2);
+/// all of them together take about ten rounds a second, however many they are.
+const UNREAD_REST_EACH: Duration = Duration::from_millis(100);
+const UNREAD_REST_MAX: Duration = Duration::from_secs(10);
 
 /// How soon the saver attends to an index that cannot wait for its next pass.
 const PRESSING_DELAY: Duration = Duration::from_millis(20);

@@ -4,17 +4,11 @@
 
 pub use taproom_store::json::{code_units, elements, members, write_string};
 
+use crate::collation;
+
 /// The double that a JSON number stands for.
 pub fn number(text: &[u8]) -> f64 {
-    if text.len() <= 15 && text.iter().all(u8::is_ascii_digit) {
-        return text
-            .iter()
-            .fold(0_u64, |sum, digit| sum * 10 + u64::from(digit - b'0')) as f64;
-    }
-    str::from_utf8(text)
-        .ok()
-        .and_then(|text| text.parse().ok())
-        .unwrap_or(f64::NAN)
+    collation::parse_number(text).unwrap_or(f64::NAN)
 }
 
 /// What lies between the quotes of a JSON string.
@@ -34,8 +28,13 @@ pub fn write_number(out: &mut Vec<u8>, number: f64) {
 
 /// Lends `String(number)` to `use_text`.
 pub fn with_number_text<T>(number: f64, use_text: impl FnOnce(&str) -> T) -> T {
-    if number.fract() == 0.0 && number.abs() < 1e15 {
-        use_text(itoa::Buffer::new().format(number as i64))
+    let whole = number as i64;
+    #[allow(
+        clippy::float_cmp,
+        reason = "it asks whether the number is exactly whole"
+    )]
+    if whole as f64 == number && number.abs() < 1e15 {
+        use_text(itoa::Buffer::new().format(whole))
     } else {
         use_text(ryu_js::Buffer::new().format(number))
     }

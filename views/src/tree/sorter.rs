@@ -7,11 +7,13 @@
 use std::cmp::Ordering;
 use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
+
+use taproom_store::pace;
 
 use super::TreeError;
 use super::file::check_space;
@@ -25,6 +27,14 @@ const REMOVE: u32 = u32::MAX;
 /// The most runs that are merged at once, and the buffer that each is given.
 const RUNS_MAX: usize = 64;
 const RUN_BUFFER_BYTES: usize = 32 << 10;
+
+/// Keys are sorted on this many bytes at a time, until they tie for this long or only a few tie.
+const PART_BYTES: usize = 16;
+const MAX_TIED_BYTES: usize = 256;
+const FEW_TIED: usize = 4;
+
+/// How many sorted records are brought into the processor's cache together.
+const PREFETCHED_RECORDS: usize = 16;
 
 /// A change to one key.
 pub struct Edit<'a> {
@@ -43,8 +53,8 @@ pub struct Sorter {
 
 #[derive(Clone, Copy)]
 struct RecordRef {
-    /// The start of the key, which settles most comparisons without a cache miss.
-    prefix: [u64; 2],
+    /// The part of the key that is being sorted on, so that a comparison costs no cache miss.
+    part: [u64; 2],
     offset: usize,
 }
 
@@ -84,15 +94,24 @@ fn order(record: &[u8], other: &[u8]) -> Ordering {
     (edit.key, edit.value.is_none()).cmp(&(other.key, other.value.is_none()))
 }
 
+/// The bytes of `key` from `start`, padded with zeros, as numbers that compare as they do.
+#[inline]
+fn part_of(key: &[u8], start: usize) -> [u64; 2] {
+    let rest = key.get(start..).unwrap_or_default();
+    let bytes = rest.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [0; PART_BYTES];
+        padded[..rest.len()].copy_from_slice(rest);
+        padded
+    });
+    let part = u128::from_be_bytes(bytes);
+    [(part >> 64) as u64, part as u64]
+}
+
 impl Sorter {
     /// Sets `key` to `value`, or with `None` removes it.
     pub fn push(&mut self, key: &[u8], value: Option<&[u8]>) {
-        let mut start = [0; 16];
-        let known = key.len().min(start.len());
-        start[..known].copy_from_slice(&key[..known]);
-        let start = u128::from_be_bytes(start);
         self.refs.push(RecordRef {
-            prefix: [(start >> 64) as u64, start as u64],
+            part: part_of(key, 0),
             offset: self.records.len(),
         });
         let value_len = value.map_or(REMOVE, |value| value.len() as u32);
@@ -123,7 +142,11 @@ impl Sorter {
                 runs: Vec::new(),
             },
         };
+        let (bytes, count) = (self.records.len(), self.refs.len());
         spill.write_run(self.sort_buffer(pace)?, pace)?;
+        // The next run is likely to be as long, and growing would copy it several times.
+        self.records.reserve(bytes + bytes / 8);
+        self.refs.reserve(count + count / 8);
         self.spill = Some(spill);
         Ok(())
     }
@@ -147,7 +170,8 @@ impl Sorter {
     }
 
     fn sort_buffer(&mut self, pace: &Pace) -> Result<Edits, TreeError> {
-        sort(&mut self.refs, &self.records, pace)?;
+        sort(&mut self.refs, &self.records, 0);
+        pace.step()?;
         Ok(Edits::new(Source::Buffered {
             records: std::mem::take(&mut self.records),
             refs: std::mem::take(&mut self.refs).into_iter(),
@@ -155,13 +179,24 @@ impl Sorter {
     }
 }
 
-fn sort(refs: &mut [RecordRef], records: &[u8], pace: &Pace) -> Result<(), TreeError> {
-    let order = |a: &RecordRef, b: &RecordRef| {
-        let in_full = || order(&records[a.offset..], &records[b.offset..]);
-        a.prefix.cmp(&b.prefix).then_with(in_full)
-    };
-    taproom_store::pace::sort_by(refs, order);
-    Ok(pace.step()?)
+/// Sorts records whose keys tie before `start`, and whose parts are those from there.
+fn sort(refs: &mut [RecordRef], records: &[u8], start: usize) {
+    let number = |it: &RecordRef| u128::from(it.part[0]) << 64 | u128::from(it.part[1]);
+    pace::sort_by(refs, |a, b| number(a).cmp(&number(b)));
+    let next = start + PART_BYTES;
+    for tied in refs.chunk_by_mut(|a, b| a.part == b.part) {
+        if tied.len() <= FEW_TIED || next >= MAX_TIED_BYTES {
+            pace::sort_by(tied, |a, b| {
+                order(&records[a.offset..], &records[b.offset..])
+            });
+            continue;
+        }
+        for record in &mut *tied {
+            record.part = part_of(decode(&records[record.offset..]).key, next);
+        }
+        pace::small_step();
+        sort(tied, records, next);
+    }
 }
 
 impl Spill {
@@ -174,7 +209,6 @@ impl Spill {
                 check_space(&self.file, (out.buffer().len() + record.len()) as u64)?;
             }
             out.write_all(record)?;
-            taproom_store::pace::small_step();
             edits.advance()?;
         }
         self.runs.push(start..out.stream_position()?);
@@ -185,14 +219,12 @@ impl Spill {
     fn merge(&mut self, count: usize) -> io::Result<Edits> {
         let mut heap = BinaryHeap::new();
         for unread in self.runs.drain(..count) {
-            let file = Arc::clone(&self.file);
-            let mut run = Run {
-                record: Vec::new(),
-                source: Box::new(BufReader::with_capacity(
-                    RUN_BUFFER_BYTES,
-                    Section { file, unread },
-                )),
-            };
+            let mut run = Box::new(Run {
+                file: Arc::clone(&self.file),
+                unread,
+                buffer: Vec::new(),
+                record: 0..0,
+            });
             if run.advance()? {
                 heap.push(run);
             }
@@ -212,7 +244,7 @@ enum Source {
         records: Vec<u8>,
         refs: std::vec::IntoIter<RecordRef>,
     },
-    Merged(BinaryHeap<Run>),
+    Merged(BinaryHeap<Box<Run>>),
 }
 
 impl Edits {
@@ -238,10 +270,12 @@ impl Edits {
         self.last_key.clear();
         self.last_key
             .extend_from_slice(self.source.key().unwrap_or_default());
-        while self.source.key() == Some(&self.last_key) {
+        loop {
             self.source.advance()?;
+            if self.source.key() != Some(&self.last_key) {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 }
 
@@ -258,13 +292,18 @@ impl Source {
                 let rest = &records[refs.as_slice().first()?.offset..];
                 Some(&rest[..record_len(rest)])
             }
-            Self::Merged(heap) => Some(&heap.peek()?.record),
+            Self::Merged(heap) => Some(heap.peek()?.record()),
         }
     }
 
     fn advance(&mut self) -> io::Result<()> {
         match self {
-            Self::Buffered { refs, .. } => drop(refs.next()),
+            Self::Buffered { records, refs } => {
+                refs.next();
+                if refs.len().is_multiple_of(PREFETCHED_RECORDS) {
+                    prefetch(records, refs.as_slice());
+                }
+            }
             Self::Merged(heap) => {
                 if let Some(mut run) = heap.peek_mut()
                     && !run.advance()?
@@ -277,29 +316,59 @@ impl Source {
     }
 }
 
+/// Touches the first records of `refs`, so that their cache misses overlap.
+fn prefetch(records: &[u8], refs: &[RecordRef]) {
+    let next = refs.iter().take(PREFETCHED_RECORDS);
+    let lines = next.flat_map(|it| [it.offset, it.offset + 64]);
+    let bytes = lines.filter_map(|offset| records.get(offset));
+    std::hint::black_box(bytes.fold(0, |sum, byte| sum ^ byte));
+}
+
 /// A run being merged. The one with the least key is the greatest, so that it tops the heap.
 struct Run {
-    record: Vec<u8>,
-    source: Box<BufReader<Section>>,
+    file: Arc<File>,
+    unread: Range<u64>,
+    buffer: Vec<u8>,
+    /// Where the current record is in the buffer.
+    record: Range<usize>,
 }
 
 impl Run {
-    /// Reads the next record, if there is one.
+    #[inline]
+    fn record(&self) -> &[u8] {
+        &self.buffer[self.record.clone()]
+    }
+
+    /// Moves to the next record, if there is one.
     fn advance(&mut self) -> io::Result<bool> {
-        if self.source.fill_buf()?.is_empty() {
+        self.record.start = self.record.end;
+        if self.record.start == self.buffer.len() && self.unread.is_empty() {
             return Ok(false);
         }
-        self.record.resize(HEAD_BYTES, 0);
-        self.source.read_exact(&mut self.record)?;
-        self.record.resize(record_len(&self.record), 0);
-        self.source.read_exact(&mut self.record[HEAD_BYTES..])?;
+        self.extend_record(HEAD_BYTES)?;
+        self.extend_record(record_len(self.record()))?;
         Ok(true)
+    }
+
+    /// Makes the record this long, reading more of the run if the buffer ends too soon.
+    #[inline]
+    fn extend_record(&mut self, len: usize) -> io::Result<()> {
+        if self.record.start + len > self.buffer.len() {
+            self.buffer.drain(..std::mem::take(&mut self.record.start));
+            let (kept, left) = (self.buffer.len(), self.unread.end - self.unread.start);
+            let fresh = left.min((len.max(RUN_BUFFER_BYTES) - kept) as u64);
+            self.buffer.resize(kept + fresh as usize, 0);
+            (self.file).read_exact_at(&mut self.buffer[kept..], self.unread.start)?;
+            self.unread.start += fresh;
+        }
+        self.record.end = self.record.start + len;
+        Ok(())
     }
 }
 
 impl Ord for Run {
     fn cmp(&self, other: &Self) -> Ordering {
-        order(&other.record, &self.record)
+        order(other.record(), self.record())
     }
 }
 
@@ -316,19 +385,3 @@ impl PartialEq for Run {
 }
 
 impl Eq for Run {}
-
-/// Reads part of a file without moving its cursor.
-struct Section {
-    file: Arc<File>,
-    unread: Range<u64>,
-}
-
-impl Read for Section {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = (self.unread.end - self.unread.start).min(buffer.len() as u64) as usize;
-        self.file
-            .read_exact_at(&mut buffer[..len], self.unread.start)?;
-        self.unread.start += len as u64;
-        Ok(len)
-    }
-}

@@ -185,3 +185,27 @@ fn a_tree_agrees_with_a_map_through_edits_spills_and_copies() {
     }
     assert!(patched_rounds >= 10, "{patched_rounds} rounds left patches");
 }
+
+#[test]
+fn keys_that_tie_for_long_or_end_in_zeros_are_sorted() {
+    let (folder, pace) = (tempfile::tempdir().unwrap(), Pace::new(Cancel::default()));
+    let (mut random, mut sorter) = (Rng::with_seed(1), Sorter::default());
+    let mut model = std::collections::BTreeSet::new();
+    for step in 0..3000 {
+        let mut key = vec![0; [0, 15, 16, 40, 255, 300, 40_000][random.usize(..7)]];
+        key.extend((0..random.usize(..5)).map(|_| random.u8(..3)));
+        sorter.push(&key, None);
+        model.insert(key);
+        if step % 1000 == 500 {
+            sorter.spill(folder.path(), &pace).unwrap();
+        }
+    }
+
+    let mut edits = finish(|| sorter.sort(&pace));
+
+    for key in model {
+        assert!(edits.peek_below(None).unwrap().key == key);
+        edits.advance().unwrap();
+    }
+    assert!(edits.is_empty());
+}

@@ -30,7 +30,7 @@ pub fn parse(text: &str) -> f64 {
 /// The time that `new Date(milliseconds)` holds.
 pub fn clip(milliseconds: f64) -> f64 {
     if milliseconds.abs() <= MAX_TIME_MS {
-        milliseconds.trunc() + 0.0
+        milliseconds as i64 as f64
     } else {
         f64::NAN
     }
@@ -38,30 +38,60 @@ pub fn clip(milliseconds: f64) -> f64 {
 
 /// Year, month from 1, day, hour, minute and second, unless the date is invalid.
 pub fn to_array(time: f64) -> Option<[f64; 6]> {
-    if time.is_nan() {
-        return None;
+    let moment = Moment::at(time)?;
+    let ([year, month, day], [hour, minute, second, _]) = (moment.date(), moment.clock());
+    Some([year, month, day, hour, minute, second].map(|part| part as f64))
+}
+
+/// A valid time, taken apart as far as it is asked to be.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    /// Since 1970.
+    days: i64,
+    /// Since midnight.
+    milliseconds: u32,
+}
+
+impl Moment {
+    pub fn at(time: f64) -> Option<Self> {
+        (!time.is_nan()).then(|| Self {
+            days: (time as i64).div_euclid(DAY_MS),
+            milliseconds: (time as i64).rem_euclid(DAY_MS) as u32,
+        })
     }
-    let (days, seconds) = (
-        (time as i64).div_euclid(DAY_MS),
-        (time as i64).rem_euclid(DAY_MS) / 1000,
-    );
-    // Counted from March, and by the mean length of a year, this is right or one too low.
-    let estimate = ((days - days_since_1970(0, 3)) * 400).div_euclid(146_097);
-    let year = estimate + i64::from(days_since_1970(estimate + 1, 3) <= days);
-    let months = (5 * (days - days_since_1970(year, 3)) + 2) / 153;
-    let (year, month) = (year + (months + 2) / 12, (months + 2) % 12 + 1);
-    let day = days - days_since_1970(year, month) + 1;
-    Some(
+
+    /// Year, month from 1, and day.
+    pub fn date(self) -> [i64; 3] {
+        // Counted from March, in cycles of 400 years, leap days come last in every period.
+        const CYCLE_DAYS: i64 = 146_097;
+        const FOUR_YEARS_DAYS: u32 = 1461;
+        let days = self.days - days_since_1970(0, 3);
+        let quarter_days = 4 * days + 3;
+        let century = quarter_days.div_euclid(CYCLE_DAYS);
+        let quarter_days = quarter_days.rem_euclid(CYCLE_DAYS) as u32 | 3;
+        let (year, day) = (
+            quarter_days / FOUR_YEARS_DAYS,
+            quarter_days % FOUR_YEARS_DAYS / 4,
+        );
+        let months = (5 * day + 2) / 153;
         [
-            year,
-            month,
-            day,
-            seconds / 3600,
-            seconds / 60 % 60,
-            seconds % 60,
+            100 * century + i64::from(year + (months + 2) / 12),
+            ((months + 2) % 12 + 1).into(),
+            (day - (153 * months + 2) / 5 + 1).into(),
         ]
-        .map(|part| part as f64),
-    )
+    }
+
+    /// Sunday is 0.
+    pub fn weekday(self) -> i64 {
+        // 1 January 1970 was a Thursday.
+        (self.days + 4).rem_euclid(7)
+    }
+
+    /// Hour, minute, second and millisecond.
+    pub fn clock(self) -> [i64; 4] {
+        let (seconds, rest) = (self.milliseconds / 1000, self.milliseconds % 1000);
+        [seconds / 3600, seconds / 60 % 60, seconds % 60, rest].map(i64::from)
+    }
 }
 
 /// To the first of the month. Years are counted from March, which puts leap days last.

@@ -64,3 +64,32 @@ fn splitting_a_time_undoes_parsing_it() {
         );
     }
 }
+
+#[test]
+fn each_day_of_eight_centuries_follows_the_one_before() {
+    const DAY_MS: f64 = 86_400_000.0;
+    let mut time = date::parse("-000400-01-01");
+    for year in -400..=400 {
+        let is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+        let lengths = [
+            31,
+            28 + i64::from(is_leap),
+            31,
+            30,
+            31,
+            30,
+            31,
+            31,
+            30,
+            31,
+            30,
+            31,
+        ];
+        for (month, days) in (1..).zip(lengths) {
+            for day in 1..=days {
+                assert_eq!(date::Moment::at(time).unwrap().date(), [year, month, day]);
+                time += DAY_MS;
+            }
+        }
+    }
+}

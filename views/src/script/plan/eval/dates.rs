@@ -2,12 +2,8 @@
 
 use super::Run;
 use super::value::Value;
-use crate::script::date;
+use crate::script::date::{self, Moment};
 use crate::script::plan::{DatePart, Method};
-
-const DAY_MS: f64 = 86_400_000.0;
-/// 1 January 1970 was a Thursday.
-const FIRST_WEEKDAY: f64 = 4.0;
 
 impl<'a> Run<'a, '_> {
     pub fn parse_date(&mut self, value: Value<'a>) -> Option<f64> {
@@ -45,29 +41,25 @@ impl<'a> Run<'a, '_> {
 
 /// `None` if the date is invalid.
 fn part_of(time: f64, part: DatePart) -> Option<f64> {
-    let [year, month, day, hour, minute, second] = date::to_array(time)?;
-    // Adding zero turns -0 into 0.
-    let remainder = |number: f64, divisor| number.rem_euclid(divisor) + 0.0;
-    Some(match part {
-        DatePart::Time => time,
-        DatePart::Year => year,
-        DatePart::Month => month - 1.0,
-        DatePart::Day => day,
-        DatePart::Weekday => {
-            let days = (time - remainder(time, DAY_MS)) / DAY_MS;
-            remainder(days + FIRST_WEEKDAY, 7.0)
-        }
-        DatePart::Hour => hour,
-        DatePart::Minute => minute,
-        DatePart::Second => second,
-        DatePart::Millisecond => remainder(time, 1000.0),
-    })
+    let moment = Moment::at(time)?;
+    let whole = match part {
+        DatePart::Time => return Some(time),
+        DatePart::Year => moment.date()[0],
+        DatePart::Month => moment.date()[1] - 1,
+        DatePart::Day => moment.date()[2],
+        DatePart::Weekday => moment.weekday(),
+        DatePart::Hour => moment.clock()[0],
+        DatePart::Minute => moment.clock()[1],
+        DatePart::Second => moment.clock()[2],
+        DatePart::Millisecond => moment.clock()[3],
+    };
+    Some(whole as f64)
 }
 
 /// `toISOString`, or `None` if the date is invalid.
 pub fn iso_text(time: f64) -> Option<String> {
-    let [year, month, day, hour, minute, second] = date::to_array(time)?.map(|part| part as i64);
-    let millisecond = (time as i64).rem_euclid(1000);
+    let moment = Moment::at(time)?;
+    let ([year, month, day], [hour, minute, second, millisecond]) = (moment.date(), moment.clock());
     let year = match year {
         0..=9999 => format!("{year:04}"),
         _ => format!("{year:+07}"),
