@@ -8,25 +8,26 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
 
-use super::Suite;
 use super::stage::{BEERS, QUOTA_MIB, Stage, binary};
+use super::{BUCKET, Suite};
 use crate::data::beers;
 use crate::data::plain::Plain;
+use crate::http::excerpt;
 use crate::load::binary::Operation;
 use crate::load::rest::Bulk;
 use crate::load::{Background, Pool, Tally, Workload, uniform, valkey};
 use crate::machine::{join, on_core};
 use crate::options::Options;
 use crate::report::{Table, counted, figure, percent, percentiles};
-use crate::servers::taproom::Taproom;
 use crate::servers::valkey::{Log, Valkey};
 
 pub const SUITE: Suite = Suite {
     name: "tail",
     about: "Latency of gets under background work, beside Valkey",
-    rows: &["tail-quiet", "tail-view", "tail-writes"],
+    rows: &["tail-quiet", "tail-view", "tail-sql", "tail-writes"],
     run,
 };
 
@@ -77,7 +78,7 @@ fn run(options: &Options) -> Result<Table> {
         "Server",
         "Get p50 / p99 / p99.9",
         "Generator stalled",
-        "Done meanwhile",
+        "Background work done",
         "Peer's p99 / Taproom's",
     ]);
     let server = &contest.stage.taproom.process;
@@ -86,6 +87,7 @@ fn run(options: &Options) -> Result<Table> {
         let (work, theirs, ours): (_, _, fn(&_) -> _) = match row {
             "tail-quiet" => ("None", Some(contest.valkey_quiet()?), Contest::quiet),
             "tail-view" => ("Building views", None, Contest::building),
+            "tail-sql" => ("Scanning and sorting in SQL++", None, Contest::scanning),
             _ => (
                 "A bulk load, overwrites and compaction",
                 Some(contest.valkey_writing()?),
@@ -119,16 +121,51 @@ impl Contest<'_> {
     }
 
     fn building(&self) -> Result<Outcome> {
-        let (taproom, over) = (&self.stage.taproom, AtomicBool::new(false));
-        let (outcome, builds) = thread::scope(|scope| {
-            let builder = scope.spawn(|| build_views_until(taproom, &over));
+        let design = self.stage.taproom.design(BEERS, "beer");
+        self.while_repeating("build", || {
+            design.build(&beers::design())?;
+            design.delete()
+        })
+    }
+
+    fn scanning(&self) -> Result<Outcome> {
+        let mut client = self.stage.taproom.client()?;
+        let last = self.stage.documents - 1;
+        let statement = format!("SELECT RAW serial FROM {BUCKET} ORDER BY serial OFFSET {last}");
+        let request = json!({"statement": statement});
+        self.while_repeating("statement", || {
+            let reply = client.send_json("POST", "/query/service", &request)?;
+            let results = serde_json::from_slice::<Value>(&reply)?["results"].take();
+            let has_one = results.as_array().is_some_and(|it| it.len() == 1);
+            ensure!(has_one, "{statement} gave {}", excerpt(&reply));
+            Ok(())
+        })
+    }
+
+    /// Does `work` again and again meanwhile, and counts the times that it ended in time.
+    fn while_repeating(
+        &self,
+        noun: &str,
+        mut work: impl FnMut() -> Result<()> + Send,
+    ) -> Result<Outcome> {
+        let over = AtomicBool::new(false);
+        let repeat = || -> Result<u64> {
+            let mut times = 0_u64;
+            while !over.load(Relaxed) {
+                work()?;
+                times += u64::from(!over.load(Relaxed));
+            }
+            Ok(times)
+        };
+        let (outcome, times) = thread::scope(|scope| {
+            let worker = scope.spawn(repeat);
             let outcome = self.quiet();
             over.store(true, Relaxed);
-            (outcome, join(builder))
+            (outcome, join(worker))
         });
-        taproom.settle()?;
+        self.stage.taproom.settle()?;
         Ok(Outcome {
-            done: counted(builds?, "build"),
+            done: counted(times?, noun),
             ..outcome?
         })
     }
@@ -209,16 +246,4 @@ fn writers<W: Workload + 'static>(
         pool,
         documents_per_second: WRITES_PER_SECOND,
     }))
-}
-
-/// Builds the views again and again. Gives the number of builds that ended in time.
-fn build_views_until(taproom: &Taproom, over: &AtomicBool) -> Result<u64> {
-    let design = taproom.design(BEERS, "beer");
-    let mut builds = 0;
-    while !over.load(Relaxed) {
-        design.build(&beers::design())?;
-        builds += u64::from(!over.load(Relaxed));
-        design.delete()?;
-    }
-    Ok(builds)
 }

@@ -43,7 +43,15 @@ fn run(options: &Options) -> Result<Table> {
         update_at_random(&mut table, options)?;
     }
     if options.wants("designs") {
-        write_under_many_designs(&mut table, options)?;
+        let [without, with] = [0, DESIGNS].map(|designs| write_under(designs, options));
+        table.note(
+            "CPU for a lone write, with no design document",
+            &time(without?),
+        );
+        table.note(
+            &format!("The same, with {DESIGNS} design documents"),
+            &time(with?),
+        );
     }
     Ok(table)
 }
@@ -161,8 +169,9 @@ fn check(reply: &Value, rows: u32, scores: Scores, number: u32) -> Result<()> {
     Ok(())
 }
 
-fn write_under_many_designs(table: &mut Table, options: &Options) -> Result<()> {
-    let taproom = start(options, DESIGNS_ROWS, DESIGNS)?;
+/// Gives the CPU for each write.
+fn write_under(designs: u32, options: &Options) -> Result<Duration> {
+    let taproom = start(options, DESIGNS_ROWS, designs)?;
     taproom.settle()?;
     let (mut client, mut random) = (taproom.client()?, Rng::with_seed(1));
     let (writes, mut last) = (options.scaled(WRITES), 0);
@@ -177,7 +186,7 @@ fn write_under_many_designs(table: &mut Table, options: &Options) -> Result<()> 
         }
         // Work that has been put off counts too.
         let scores = Scores { season: writes };
-        for design in 0..DESIGNS {
+        for design in 0..designs {
             let key = scores.score(last) + design;
             let reply =
                 client.get_json(&format!("/{BUCKET}/_design/{design}/_view/v?key={key}"))?;
@@ -186,10 +195,5 @@ fn write_under_many_designs(table: &mut Table, options: &Options) -> Result<()> 
         Ok(())
     };
     taproom.process.profiled(options, "designs", write)?;
-    let cpu = taproom.process.cpu()?.saturating_sub(before);
-    table.note(
-        &format!("CPU for a write, with {DESIGNS} design documents"),
-        &time(cpu / writes),
-    );
-    Ok(())
+    Ok(taproom.process.cpu()?.saturating_sub(before) / writes)
 }
