@@ -33,6 +33,7 @@ pub(super) fn plain_run_end(text: &[u8], start: usize) -> usize {
 }
 
 #[inline]
+#[allow(clippy::needless_bitwise_bool, reason = "it must not branch")]
 fn is_plain(byte: u8) -> bool {
     (byte != b'"') & (byte != b'\\') & (byte >= b' ')
 }

@@ -263,7 +263,7 @@ impl Checkpointer {
                 };
                 tree.apply(&chunk)?;
                 self.index.state().pending.written += chunk.len();
-                after = last.clone();
+                after.clone_from(last);
                 if began.elapsed() >= STEP_TIME {
                     return Ok(Some(after));
                 }
