@@ -437,7 +437,10 @@ fn a_damaged_key_stops_the_start_until_the_operator_gives_it_up() {
         (rig.text("victim"), rig.text("neighbour").as_deref()),
         (None, Some("1"))
     );
-    assert!(rig.segments()[0].with_added_extension("damaged").exists());
+    let original = rig.segments()[0].with_added_extension("damaged");
+    let permissions = std::fs::metadata(original).unwrap().permissions();
+    let mode = std::os::unix::fs::PermissionsExt::mode(&permissions);
+    assert_eq!(mode & 0o777, 0o600, "it is as private as the log");
 }
 
 #[test]

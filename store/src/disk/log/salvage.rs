@@ -13,6 +13,7 @@ use super::draft::Draft;
 use super::entry::{Entry, Head};
 use super::header::{HEADER_BYTES, Header, SegmentName};
 use crate::error::AtPath;
+use crate::fs::replace_file;
 use crate::{Result, Seqno};
 
 /// Calls `before_changing` ahead of each repair, so that derived files can be discarded.
@@ -64,7 +65,8 @@ pub(in crate::disk) fn salvage(
                 path.display(),
                 original.display()
             );
-            std::fs::write(&original, &bytes).at(&original)?;
+            // Synced first, since the repair destroys the only other copy.
+            replace_file(&*descriptors.files, &original, &bytes).at(&original)?;
             replace(name, header, &entries)?;
         }
         covered = (header.last_seqno).map(|last| last.max(covered.unwrap_or_default()));
@@ -72,6 +74,7 @@ pub(in crate::disk) fn salvage(
     covered.map_or(Ok(()), |covered| fill_gap(covered, None))
 }
 
+/// The entries whose heads pass their checksums, and how many bytes belong to none of them.
 fn readable_entries(file: &Bytes, first_seqno: Seqno) -> (Vec<Entry>, usize) {
     let (mut entries, mut skipped_bytes) = (Vec::new(), 0);
     let (mut offset, mut next_seqno) = (HEADER_BYTES as usize, first_seqno);
