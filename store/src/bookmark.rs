@@ -1,7 +1,8 @@
 //! A client's place in a bucket's feed. Clients keep its text, so that is a permanent format.
 //!
-//! It is in hex: the history, then `-horizon` for each partition, then `.` before each number of the
-//! turnover. If any partition is not at its horizon, `.read.deletions_after` follows for each.
+//! Its numbers are in hex: the history, then `-horizon` for each partition, then `.next_id.gone`,
+//! which say what collections had been made and dropped. If any partition has not been read up to
+//! its horizon, `.read.deletions_after` follows for each.
 
 use std::fmt;
 use std::str::FromStr;

@@ -1,8 +1,9 @@
 //! What can go wrong, grouped by what the caller should do next.
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::io;
 use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::traffic::Throttled;
 use crate::{BadKey, MAX_DOCUMENT_BYTES, MAX_SYSTEM_ATTRIBUTE_BYTES, ManifestError};
@@ -10,7 +11,8 @@ use crate::{BadKey, MAX_DOCUMENT_BYTES, MAX_SYSTEM_ATTRIBUTE_BYTES, ManifestErro
 /// The result of a store operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Under this name, serde does not try to borrow it from a message.
+/// An alias, because serde's derive would try to borrow a field that is written as `&str` from
+/// the message being read.
 type Words = &'static str;
 
 /// Why a store operation failed. Unless a variant says otherwise, nothing was changed.
@@ -106,7 +108,8 @@ pub enum Error {
     #[error("{0}")]
     Storage(String),
 
-    // These come last, since a message between nodes numbers the variants that it can hold.
+    // A message between nodes names a variant by its position. Those that it cannot hold come
+    // last, so that skipping them changes no other's number.
     /// Retry later: the operation could not start in time.
     #[error("the bucket is busy: {0}; retry shortly")]
     #[serde(skip)]
@@ -140,9 +143,8 @@ impl<'de> Deserialize<'de> for Error {
 }
 
 impl Error {
-    /// The nearest error that a message between nodes can hold. Sending one does this by itself.
-    #[must_use]
-    pub fn portable(self) -> Self {
+    /// The nearest error that a message between nodes can hold.
+    fn portable(self) -> Self {
         match self {
             Self::Busy(_) => Self::Unavailable(self.to_string()),
             Self::BadSetting { .. } | Self::Manifest(_) => Self::Storage(self.to_string()),
@@ -150,7 +152,7 @@ impl Error {
         }
     }
 
-    /// As the error of a read, which has no outcome to doubt.
+    /// The same error for a read. That changes nothing, so an unknown outcome only means "retry".
     #[must_use]
     pub fn of_read(self) -> Self {
         match self {

@@ -120,7 +120,7 @@ impl KeyRef<'_> {
         }
     }
 
-    /// Hashes the name, and parts equal names in different collections.
+    /// Hashes the name and mixes in the collection, so that equal names in two collections differ.
     #[inline]
     pub(crate) fn hash_with(self, hasher: &impl std::hash::BuildHasher) -> u64 {
         const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;

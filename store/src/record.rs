@@ -95,7 +95,7 @@ pub struct Meta {
 
 impl Meta {
     /// Whether a later record is of the same atomic write, whatever has become of those between.
-    /// The numbers of one write rise in step.
+    /// Within one write, the sequence number and the CAS both rise by one for each record.
     pub(crate) fn is_joined_to(&self, later: &Self) -> bool {
         self.joins_next && later.seqno.0 - self.seqno.0 == later.cas.0.wrapping_sub(self.cas.0)
     }

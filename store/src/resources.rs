@@ -19,7 +19,7 @@ pub(crate) struct Resources {
     pub syncs: Pool,
     /// Long work that a request waits for: listings, exports, edits of large documents.
     pub scans: Pool,
-    /// Expiry, warm-up and traffic counts.
+    /// Expiry, deleting dropped collections, warm-up and traffic counts.
     pub chores: Pool,
     /// Work for other nodes. It never waits for one, so nodes cannot wait for each other.
     pub peer_work: Pool,

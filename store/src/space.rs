@@ -32,7 +32,8 @@ pub(crate) enum Space {
     Ample,
     /// Documents are refused, and compaction is thorough.
     Low,
-    /// Half of the reserve is gone. Whatever can be rebuilt is given up.
+    /// Half of the reserve is gone. The key index is given up, and so are tombstones that a reader
+    /// of the feed has yet to see.
     Critical,
 }
 

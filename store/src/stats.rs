@@ -25,7 +25,7 @@ pub struct Stats {
     pub ejections: u64,
     /// The size of the bucket's folder.
     pub disk_bytes: u64,
-    /// An estimate of the key index's RAM, which is outside the quota.
+    /// An estimate of the RAM spent on finding each key's record, which is outside the quota.
     pub index_ram_bytes: u64,
     /// Clients' reads.
     pub reads: u64,

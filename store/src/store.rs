@@ -24,8 +24,8 @@ const FORMAT: u32 = 2;
 const STOPPING: &str = "the server is stopping";
 /// Each has its own RAM tier, traffic counts and background tasks.
 const MAX_BUCKETS: usize = 128;
-/// A killed server keeps the lock until its memory is freed, and a worker that it was starting
-/// until that has begun. So a start tries for a second.
+/// A killed server keeps the folder's lock until its memory is freed. A script worker that it was
+/// starting shares the lock until the worker's program has loaded. So a start tries for a second.
 const LOCK_TRIES: u32 = 100;
 const LOCK_PAUSE: Duration = Duration::from_millis(10);
 
@@ -266,7 +266,8 @@ impl Store {
         Ok(())
     }
 
-    /// Renames it first, since its mark may be deleted before the rest.
+    /// Renames it first. Otherwise a crash could leave the folder without the file that marks it as
+    /// dropped, and the next start would try to open it.
     fn delete_folder(&self, folder: &Path) {
         let (files, doomed) = (self.files(), folder.with_extension("dropped"));
         let deleted = (files.rename(folder, &doomed))

@@ -17,7 +17,7 @@ enum Source {
 /// gives one partition after another, and leaves out dropped collections. Reading it may wait for
 /// the disk, or for another node.
 pub struct Tail {
-    /// Those with more to give. The last is being read.
+    /// The partitions that have more to give. The last is being read.
     sources: Vec<(PartitionId, Source)>,
     manifest: Arc<Manifest>,
     largest_body_bytes: usize,

@@ -41,7 +41,7 @@ impl Signal {
 pub(crate) struct Signals {
     /// Writes on any node.
     pub anywhere: Signal,
-    /// Those on this one. Other nodes wait for these alone, or they would wake each other for ever.
+    /// Writes on this node. Other nodes wait only for these, or nodes would wake each other for ever.
     pub here: Signal,
 }
 
@@ -86,6 +86,7 @@ impl Watcher {
     /// A lone write is reported at once. While writes come faster than turns, each turn comes later
     /// than the last, so that it covers more of them.
     pub async fn next_turn(&mut self) {
+        // The reader rests for at least as long as its last turn took, up to the longest gap.
         let rested_at = self.turn_began + self.gap.max(2 * self.turn_began.elapsed());
         let rested_at = rested_at.min(Instant::now() + self.longest_gap);
         self.signals.anywhere.passed(self.seen).await;

@@ -1,8 +1,9 @@
 //! What all the views of one bucket share, and what their indexes in one partition do.
 //!
-//! The store lends views a share of each partition's quota. Half of it is for cached nodes, a
-//! sixteenth for remembered reductions, and up to three eighths for unwritten nodes. Cached results get a quarter
-//! of it in an embedded bucket, and in a cluster have a share of their own.
+//! The store lends views a share of each partition's quota. Cached nodes may take up to half of it,
+//! remembered reductions a sixteenth, and unwritten nodes three eighths. Cached results may take a
+//! quarter of it in an embedded bucket, and in a cluster have a share of their own. These limits add
+//! up to more than the share, but the store grants no more than that in all.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};

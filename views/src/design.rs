@@ -69,7 +69,8 @@ pub struct View {
 pub struct LocalIndex {
     pub context: Arc<PartitionContext>,
     pub index: Arc<Index>,
-    /// Whether the view is older than this copy, so that another may have shown more rows.
+    /// Whether the view existed before this copy had caught up. Another node's index may then have
+    /// shown rows that this one does not have yet.
     pub is_late: bool,
 }
 

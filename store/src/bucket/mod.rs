@@ -214,7 +214,8 @@ impl Bucket {
     /// A new type field has every document read again, and writes wait for that. The documents of
     /// a dropped collection are gone on return, and their space is freed in the background.
     ///
-    /// In a cluster, hold no lock that following a change of settings takes.
+    /// In a cluster this waits until every node has adopted the change, this one included. So the
+    /// caller must hold no lock that is taken when new settings are adopted.
     pub fn update_settings<T>(&self, mut change: impl FnMut(&mut Settings) -> T) -> Result<T> {
         let _configuring = self.shared().is_none().then(|| self.configuring.lock());
         loop {
@@ -505,8 +506,8 @@ impl Bucket {
         }
     }
 
-    /// [`Reading::Fresh`] for requests that have all arrived already, which saves each of them a
-    /// look at the lease. Do not keep it for later ones.
+    /// Stands in for [`Reading::Fresh`] in requests that have all arrived already. It checks the
+    /// lease once for all of them, so do not keep it for requests that arrive later.
     #[inline]
     pub fn fresh_reading(&self) -> Reading {
         match self.shared() {
@@ -551,8 +552,8 @@ impl Bucket {
         }
     }
 
-    /// Like [`Self::peek_record`] for the first of these keys, with one request to each node. It
-    /// gives one at least, and stops early after about 512 KiB a node.
+    /// Like [`Self::peek_record`] for several keys in order, with one request to each node. It stops
+    /// early after about 512 KiB a node, but always answers for the first key.
     pub fn peek_many(&self, keys: &[Key], reading: Reading) -> Result<Vec<Result<Option<Record>>>> {
         match &self.partitions {
             Sole(partition) => Ok(routing::peek_each(keys.iter().map(|key| (key, partition)))),

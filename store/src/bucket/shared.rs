@@ -31,12 +31,12 @@ pub struct SharedBucket {
     pub(super) lease: Arc<Lease>,
     folder: PathBuf,
     relay: Mutex<Weak<Relay>>,
-    /// The bucket's own. No copy opens or closes while its settings change.
+    /// The bucket's lock of the same name. No copy opens or closes while its settings change.
     configuring: Arc<Mutex<()>>,
     is_closed: AtomicBool,
 }
 
-/// Its copies. Callers take turns for each partition.
+/// Its copies. Only one caller at a time may open, close or discard a given partition's copy.
 impl SharedBucket {
     pub(super) fn open(
         folder: &Path,
@@ -116,7 +116,7 @@ impl SharedBucket {
         Ok(copy)
     }
 
-    /// It never forks, so the bucket's UUID can name it.
+    /// A cluster's bucket has one history for life, so its id is made from the bucket's UUID.
     fn history(&self) -> HistoryId {
         let uuid = self
             .folder
@@ -209,12 +209,12 @@ impl SharedBucket {
         self.router.sharing.place(id)
     }
 
-    /// This one. Never waits.
+    /// This node's id. Never waits.
     pub fn this_node(&self) -> NodeId {
         self.router.sharing.this_node()
     }
 
-    /// The live ones. Never waits.
+    /// The other nodes that are alive. Never waits.
     pub fn other_nodes(&self) -> Vec<NodeId> {
         self.router.sharing.other_nodes()
     }

@@ -1,7 +1,7 @@
 //! Deletes the records of dropped collections.
 //!
 //! They go as any others do, each with a tombstone, so recovery, compaction and the key index need
-//! no rule of their own. The census says what is left, and so a restart loses nothing of the task.
+//! no rule of their own. The census says what is left, so the work goes on after a restart.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -1,8 +1,8 @@
 //! Clients' reads, which guardrails may refuse and hot-key detection counts.
 //!
 //! A resident document is read on the caller's thread. Any other read is a job on the pool for
-//! disk reads, and readers of one key share it. The hand-over costs several times more than reading
-//! a cached page, so a reader of many keys does a batch of them in each job.
+//! disk reads, and readers of one key share it. Handing a job to the pool costs several times more
+//! than reading a cached page, so a reader of many keys does a batch of them in each job.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;

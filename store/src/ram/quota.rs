@@ -10,6 +10,7 @@ use super::tier::Ram;
 /// An owner gets this many times a standby's share, which is only for its key index and its views.
 const OWNER_WEIGHT: usize = 8;
 
+/// In a cluster, this fraction of the quota is for what views cache across partitions.
 const ASIDE_FRACTION: usize = 16;
 
 pub(crate) struct Quota(Mutex<Shares>);
@@ -58,7 +59,8 @@ impl Quota {
         let mut total_bytes = shares.total_bytes;
         if let Some(aside) = &shares.aside {
             let aside_bytes = total_bytes / ASIDE_FRACTION;
-            // Views may use only this fraction of a tier.
+            // Views may use only a fraction of a tier's quota, so it is scaled up to give them all
+            // of `aside_bytes`.
             aside.set_quota(aside_bytes * SHARE_FRACTION);
             total_bytes -= aside_bytes;
         }

@@ -26,7 +26,7 @@ pub struct Problem {
 #[derive(Clone)]
 pub struct Health {
     shared: Arc<Shared>,
-    /// Follows the name of each task.
+    /// Added to each task's name to say which part it belongs to, as in " (partition 3)".
     suffix: Arc<str>,
 }
 

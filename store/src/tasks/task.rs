@@ -50,7 +50,7 @@ struct State {
     due: Option<Instant>,
     /// When the timer will next look at `due`.
     alarm: Option<Instant>,
-    /// The last step failed: no other starts before this time, which was this far off.
+    /// After a failed step: the time before which no other starts, and the length of that pause.
     retry: Option<(Instant, Duration)>,
 }
 

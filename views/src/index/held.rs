@@ -1,7 +1,8 @@
 //! The memory that an index may take for changes that are not in its file yet.
 //!
-//! A small index holds whole nodes, and writes them when they pass 2 MiB. A random change to a large
-//! one would then cost several nodes, so that holds patches, and has room for several to each leaf.
+//! A small index holds its changed nodes whole, and writes them when they pass 2 MiB. In a large
+//! index, that would write several nodes for each scattered change. So a large one holds patches
+//! instead, and gets enough room to gather several changes to each leaf before writing it.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -17,8 +18,9 @@ use crate::tree::Allowance;
 pub const SMALL_BYTES_MAX: usize = 2 << 20;
 /// From this size an index is large.
 const LARGE_INDEX_BYTES: u64 = 16 << 20;
-/// The most that a large one holds, and about the most that storing that may append.
+/// The most that a large one holds.
 const LARGE_BYTES_MAX: usize = 64 << 20;
+/// A large index begins to write once doing so would append this much to its file.
 const UNWRITTEN_BYTES_MAX: usize = 256 << 20;
 
 pub struct Held {
@@ -63,7 +65,8 @@ impl Held {
         let bytes = snapshot.held_bytes();
         match self.large_limit(snapshot) {
             None => bytes <= self.small_limit() && self.resize(bytes),
-            // A claim is also refused when the quota is only busy, which is no reason to write it all.
+            // A claim is also refused when the quota's lock is busy. That is no reason to write
+            // everything out, so the index may hold a little more than it has been granted.
             Some(limit) => {
                 bytes <= limit
                     && (self.resize(bytes) || bytes <= self.reservation.bytes() + SMALL_BYTES_MAX)

@@ -28,7 +28,7 @@ pub enum Fault {
 pub struct Index {
     pub identity: Identity,
     pub map: SharedMap,
-    /// Stands in for the map function, if it is present.
+    /// In a SQL++ index, the native function that stands in for the map function.
     pub(super) keys: Option<Arc<dyn KeyFunction>>,
     snapshot: ArcSwapOption<Snapshot>,
     fault: Mutex<Option<Fault>>,

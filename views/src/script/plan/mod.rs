@@ -57,7 +57,7 @@ struct Variable {
     slot: usize,
 }
 
-/// Where there are `slots`, they are those of a new scope. With none, no scope is made.
+/// `slots` is the number of variables in the scope that a statement opens. With 0, it opens none.
 #[derive(Debug, Serialize, Deserialize)]
 enum Statement {
     Evaluate(Expression),

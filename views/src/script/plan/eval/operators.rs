@@ -58,7 +58,7 @@ impl<'a> Run<'a, '_> {
     }
 
     pub fn add(&mut self, left: Value<'a>, right: Value<'a>) -> Option<Value<'a>> {
-        // Here and in `==`, a date becomes text and not its time.
+        // In `+` and `==`, JavaScript turns a date into text and not into its time. That is left to boa.
         if left.is_primitive()
             && right.is_primitive()
             && !matches!((left, right), (Value::Text(_), _) | (_, Value::Text(_)))

@@ -100,6 +100,7 @@ impl<'a> Run<'a, '_> {
     }
 
     fn each(&mut self, each: &'a Each, outer: &'a Scope<'a>) -> Option<Flow<'a>> {
+        // While the collection is evaluated, the loop's variables exist but may not be read.
         let unset = self.enter(each.slots, outer)?;
         let collection = self.evaluate(&each.collection, unset)?;
         let names = if each.takes_names {
