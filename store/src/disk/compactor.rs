@@ -52,7 +52,7 @@ impl Compactor {
                 };
                 (tick, bytes_at_tick) = (Instant::now(), bytes);
             }
-            Ok(if self.step(effort)? | self.update_hints() {
+            Ok(if self.update_hints() | self.step(effort)? {
                 Next::Again
             } else {
                 Next::After(TICK)
@@ -93,8 +93,7 @@ impl Compactor {
 
     /// False if nothing more is due. A failure must not hold compaction up, and costs only time.
     pub fn update_hints(&self) -> bool {
-        let may_write = self.space.level() == Space::Ample;
-        let stepped = self.hints.step(&self.log, (self.type_field)(), may_write);
+        let stepped = self.hints.step(&self.log, (self.type_field)(), &self.space);
         let warn = |error: &_| log::warn!("a start after a crash will take longer: {error}");
         stepped.inspect_err(warn).unwrap_or(false)
     }

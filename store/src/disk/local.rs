@@ -115,13 +115,10 @@ impl Engine for LocalEngine {
     }
 
     fn clear(&self, seqno: Seqno, publish: &dyn Fn()) -> Result<()> {
-        // A copy in a cluster may go back to numbers that its hints speak of.
-        self.compactor.hints.forget_before(|| {
-            self.checkpointer.clear(seqno, |clear_index| {
-                self.log.clear(seqno, || {
-                    clear_index();
-                    publish();
-                })
+        self.checkpointer.clear(seqno, |clear_index| {
+            self.log.clear(seqno, || {
+                clear_index();
+                publish();
             })
         })
     }

@@ -187,7 +187,9 @@ impl Partition {
             ..Self::assemble(tiers, history.into(), followers, health, common)
         };
         let remembered = remembered.filter(|census| census.suits(&settings));
-        let known = remembered.or(has_recounted.then_some(recount));
+        // The types of dead records may be what made it overflow.
+        let recount = Some(recount).filter(|it| has_recounted && !it.has_overflowed);
+        let known = remembered.or(recount);
         let census = known.map_or_else(|| partition.take_census(&settings), Ok);
         let census = census.inspect_err(|_| partition.discard())?;
         partition.ram().set_types(Some(census), &settings);

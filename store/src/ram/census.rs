@@ -55,7 +55,7 @@ pub(crate) struct Census {
     ids: HashMap<String, TypeId>,
     unused_ids: Vec<TypeId>,
     /// Some type has been counted as untyped for lack of room.
-    has_overflowed: bool,
+    pub has_overflowed: bool,
     collections: HashMap<CollectionId, Members>,
     pub(super) hot_collections: HashSet<CollectionId>,
     pub(super) records: u64,

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use taproom_store::Chore;
+use taproom_store::fs::FileSystem;
 
 use super::rig::{Rig, Stop};
 use crate::support::rewrite;
@@ -69,7 +70,7 @@ fn a_start_after_a_crash_does_not_read_a_segment_that_has_a_digest() {
         (hints(&rig).iter()).any(|hint| hint.file_stem() == segment.file_stem())
     };
     let segment = rig.segments().into_iter().find(has_digest).unwrap();
-    rewrite(&segment, |bytes| bytes[100..].fill(0));
+    rewrite(&segment, |bytes| bytes[200..1000].fill(0));
 
     rig.start().unwrap();
     assert_eq!(counts(&rig), before);
@@ -134,10 +135,10 @@ fn an_older_log_beside_newer_hints_is_served_as_it_was() {
     rig.chore(Chore::WriteHints);
     rig.stop(Stop::Kill);
     for segment in rig.segments() {
-        fs::remove_file(segment).unwrap();
+        rig.disk.remove(&segment).unwrap();
     }
     for (bytes, path) in older {
-        fs::write(path, bytes).unwrap();
+        rig.disk.create(&path).unwrap().write_at(&bytes, 0).unwrap();
     }
 
     rig.start().unwrap();
@@ -151,10 +152,29 @@ fn an_older_log_beside_newer_hints_is_served_as_it_was() {
 }
 
 #[test]
-fn a_flush_deletes_the_hints() {
-    let rig = hinted_rig();
+fn another_bucket_s_hints_are_not_believed() {
+    let (other, mut rig) = (hinted_rig(), Rig::new());
+    rig.wait(1);
+    for number in 0..2 * KEYS {
+        rig.put(&format!("key{number}"), &body("other", number));
+    }
+    let before = findings(&rig);
+    rig.stop(Stop::Kill);
+    fs::rename(other.path("keys/hints"), rig.path("keys/hints")).unwrap();
+
+    rig.start().unwrap();
+
+    assert_eq!(findings(&rig), before);
+}
+
+#[test]
+fn the_digests_go_after_a_flush() {
+    let mut rig = hinted_rig();
 
     rig.bucket().flush().unwrap();
+    rig.chore(Chore::WriteHints);
 
-    assert_eq!(hints(&rig), [] as [PathBuf; 0]);
+    assert_eq!(hints(&rig), [rig.path("keys/hints/live")]);
+    rig.restart(Stop::Kill);
+    assert_eq!(counts(&rig), (BTreeMap::new(), 0));
 }

@@ -16,6 +16,7 @@
 use std::path::{Path, PathBuf};
 
 use bytes::{Buf, BufMut};
+use serde::{Deserialize, Serialize};
 
 use crate::encoding::{with_checksum, without_checksum};
 use crate::error::AtPath;
@@ -55,7 +56,7 @@ impl Header {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct SegmentName {
     pub first_seqno: Seqno,
     pub generation: u64,

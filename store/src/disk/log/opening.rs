@@ -15,7 +15,7 @@ use super::descriptors::Descriptors;
 use super::digest::Digest;
 use super::draft::Draft;
 use super::header::{Header, SegmentName};
-use super::hints::{Hints, LiveSet};
+use super::hints::Hints;
 use super::layout::Layout;
 use super::locator::Locator;
 use super::replay::Replay;
@@ -133,10 +133,7 @@ impl<'a> Opening<'a> {
         let tail = Digest::of(open, size, checked_bytes, type_field)?;
 
         let end = (tail.layout.last_seqno).max(open.name.first_seqno.previous());
-        let mut known = hints.live_set();
-        if known.position > end {
-            known = hints.forget_before(|| Ok(LiveSet::default()))?;
-        }
+        let known = hints.live_set(&self.segments, end)?;
         let mut replay = Replay::new(self.segments.clone(), known, recount);
         let mut has_damage = tail.has_damage;
         for segment in sealed {

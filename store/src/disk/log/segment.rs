@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
 
 use super::descriptors::{Descriptors, Handle};
 use super::entry::{Entry, Head, Unreadable};
@@ -23,6 +24,14 @@ pub(super) enum Reach {
     /// Its key and metadata.
     Head,
     Value,
+}
+
+/// Tells a segment from another of the same name, as in another bucket's log: a size, and a checksum
+/// of the first and the last bytes of the records up to there.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Fingerprint {
+    size: u64,
+    checksum: u32,
 }
 
 /// Readers that hold a segment keep reading it after compaction has replaced it.
@@ -74,6 +83,33 @@ impl Segment {
     /// The length of its file.
     pub fn file_bytes(&self) -> Result<u64> {
         self.file.open()?.size().at(self.path())
+    }
+
+    pub fn fingerprint(&self) -> Result<Fingerprint> {
+        self.fingerprint_at(self.size())
+    }
+
+    /// Whether it had this fingerprint once. It may have grown since.
+    pub fn has(&self, fingerprint: Fingerprint) -> bool {
+        self.fingerprint_at(fingerprint.size).ok() == Some(fingerprint)
+    }
+
+    /// Whether it has this fingerprint now.
+    pub fn is_all_of(&self, fingerprint: Fingerprint) -> bool {
+        self.file_bytes().ok() == Some(fingerprint.size) && self.has(fingerprint)
+    }
+
+    fn fingerprint_at(&self, size: u64) -> Result<Fingerprint> {
+        /// Enough for the first record's own checksums, sequence number and CAS.
+        const SAMPLE_BYTES: u64 = 64;
+        let (file, mut checksum) = (self.file.open()?, crc32fast::Hasher::new());
+        let mut sample = vec![0; SAMPLE_BYTES.min(size - HEADER_BYTES) as usize];
+        for start in [HEADER_BYTES, size - sample.len() as u64] {
+            file.read_at(&mut sample, start).at(self.path())?;
+            checksum.update(&sample);
+        }
+        let checksum = checksum.finalize();
+        Ok(Fingerprint { size, checksum })
     }
 
     /// Changes the header in place, through its open `file`. That is durable after the next sync.
