@@ -209,14 +209,16 @@ impl Slot {
     }
 
     /// After a failed round, whether the file only wastes space. On a full disk neither an update
-    /// nor a compaction can shrink it, but deleting it makes room for a smaller one.
+    /// nor a compaction can shrink it, but deleting it makes room for a smaller one. Sorting many
+    /// deletions can fill a disk that has room again once the round has failed.
     fn is_better_rebuilt(&self, context: &PartitionContext) -> bool {
         let documents =
             feed::documents_after(&context.partition, self.index.identity.collection, None);
         (self.files.lock().writer.as_ref()).is_some_and(|writer| {
             let is_mostly_deleted = documents < writer.snapshot.emitted.len() / 2;
             writer.sound_snapshot().is_none()
-                || writer.is_disk_full() && (is_mostly_deleted || writer.is_mostly_garbage())
+                || is_mostly_deleted
+                || writer.is_disk_full() && writer.is_mostly_garbage()
         })
     }
 

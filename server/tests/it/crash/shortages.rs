@@ -107,7 +107,11 @@ fn a_disk_that_documents_have_filled_is_freed_by_deleting_them() {
         // Writes wait while compaction makes room, and on a busy machine that outlasts a deadline.
         let mut replies = std::iter::repeat_with(send).take(10);
         let reply = replies.find(|reply| reply.status != 503).unwrap();
-        reply.expect(200).json()["errors"].take()
+        // If the disk filled up between two requests, the second is refused as a whole.
+        match reply.status {
+            507 => reply.json(),
+            _ => reply.expect(200).json()["errors"].take(),
+        }
     };
     let key = |n| format!("{n:0200}");
     let mut count = 0;

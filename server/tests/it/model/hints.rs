@@ -176,5 +176,5 @@ fn the_digests_go_after_a_flush() {
 
     assert_eq!(hints(&rig), [rig.path("keys/hints/live")]);
     rig.restart(Stop::Kill);
-    assert_eq!(counts(&rig), (BTreeMap::new(), 0));
+    assert_eq!(rig.bucket().stats().items, 0);
 }
