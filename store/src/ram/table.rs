@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use foldhash::quality::RandomState;
-use smallvec::SmallVec;
 
 use super::entry::Entry;
 use super::shard::{Contents, Lock, Shard, SharedRead};
@@ -101,16 +100,29 @@ impl Table {
     pub(super) fn touch<'t>(hashes: impl Iterator<Item = (&'t Self, u64)>, lines: usize) {
         const LINE_BYTES: usize = 64;
         // Taking a lock waits for earlier loads, so all are taken before the first.
-        let places = (hashes.take(PREFETCHED_KEYS))
-            .filter_map(|(table, hash)| Some((table.shard(hash).contents.try_read()?, hash)));
-        let places: SmallVec<[_; PREFETCHED_KEYS]> = places.collect();
+        let (mut places, mut count) = ([const { None }; PREFETCHED_KEYS], 0);
+        for (place, (table, hash)) in places.iter_mut().zip(hashes) {
+            *place = (table.shard(hash).contents.try_read()).map(|contents| (contents, hash));
+            count += 1;
+        }
         // The table's slots first: each body's address depends on one.
-        let bodies = (places.iter()).filter_map(|(contents, hash)| {
-            Some(contents.entries.iter_hash(*hash).next()?.likely_bytes())
-        });
-        let bodies: SmallVec<[_; PREFETCHED_KEYS]> = bodies.collect();
-        let bytes = (bodies.iter()).flat_map(|body| body.iter().step_by(LINE_BYTES).take(lines));
-        std::hint::black_box(bytes.fold(0, |sum, byte| sum ^ byte));
+        let mut bodies = [&[][..]; PREFETCHED_KEYS];
+        for (body, (contents, hash)) in bodies.iter_mut().zip(places[..count].iter().flatten()) {
+            if let Some(entry) = contents.entries.iter_hash(*hash).next() {
+                *body = entry.likely_bytes();
+            }
+        }
+        // Then one line of each, so that their pages are looked up together, and then the rest.
+        let first_bytes = bodies[..count].iter().filter_map(|body| body.first());
+        let mut touched = first_bytes.fold(0, |sum, byte| sum ^ byte);
+        for body in &bodies[..count] {
+            let mut at = LINE_BYTES;
+            while at < body.len().min(lines * LINE_BYTES) {
+                touched ^= body[at];
+                at += LINE_BYTES;
+            }
+        }
+        std::hint::black_box(touched);
     }
 
     fn change<T>(&self, hash: u64, change: impl FnOnce(&mut Contents) -> T) -> T {

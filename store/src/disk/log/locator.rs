@@ -9,7 +9,6 @@ use std::io::{self, Read, Write};
 use foldhash::quality::FixedState;
 use hashbrown::HashTable;
 use parking_lot::RwLock;
-use smallvec::SmallVec;
 
 use crate::engine::PREFETCHED_KEYS;
 use crate::{KeyRef, Seqno, Version};
@@ -115,14 +114,15 @@ impl Locator {
         }
     }
 
-    /// Brings the slots of these keys into the processor's cache.
+    /// Brings the slots of the first 32 of these keys into the processor's cache.
     pub fn prefetch<'k>(&self, keys: impl Iterator<Item = KeyRef<'k>>) {
         // Taking a lock waits for earlier loads, so all are taken before the first.
-        let places = keys.map(|key| self.shard_and_tag(key));
-        let places = places.filter_map(|(shard, tag)| Some((shard.try_read()?, tag as usize)));
-        let places: SmallVec<[_; PREFETCHED_KEYS]> = places.collect();
+        let mut places = [const { None }; PREFETCHED_KEYS];
+        for (place, (shard, tag)) in places.iter_mut().zip(keys.map(|it| self.shard_and_tag(it))) {
+            *place = shard.try_read().map(|slots| (slots, tag as usize));
+        }
         // Where each search begins, which is seldom far from where it ends.
-        let first_slots = (places.iter())
+        let first_slots = (places.iter().flatten())
             .filter_map(|(slots, tag)| slots.get_bucket(tag & slots.num_buckets().wrapping_sub(1)));
         std::hint::black_box(first_slots.fold(0, |sum, slot| sum ^ slot.0[0]));
     }
