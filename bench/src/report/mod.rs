@@ -89,6 +89,12 @@ pub fn percent(share: f64) -> String {
     format!("{:.1}%", share * 100.0)
 }
 
+/// A relative difference, in words.
+pub fn more_or_less(share: f64) -> String {
+    let direction = if share < 0.0 { "less" } else { "more" };
+    format!("{} {direction}", percent(share.abs()))
+}
+
 /// A whole number, with commas between thousands.
 pub fn count(value: impl Into<f64>) -> String {
     let mut digits = format!("{:.0}", value.into());

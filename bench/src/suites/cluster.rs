@@ -19,7 +19,7 @@ use crate::load::{CONNECTIONS, Pool, Tally, uniform};
 use crate::machine::on_core;
 use crate::options::Options;
 use crate::process::settle_all;
-use crate::report::{Table, count, megabytes, percent, seconds, time};
+use crate::report::{Table, count, megabytes, more_or_less, percent, seconds, time};
 use crate::servers::cluster::{Cluster, owned_by};
 use crate::servers::taproom::{Launch, Taproom};
 
@@ -169,10 +169,10 @@ fn compare_reads(options: &Options, table: &mut Table) -> Result<()> {
         table.note(
             &format!("CPU for an SDK's resident {what} on a node, and embedded"),
             &format!(
-                "{} and {}: {} more",
+                "{} and {}: {}",
                 seconds(shared),
                 seconds(alone),
-                percent(extra)
+                more_or_less(extra)
             ),
         );
     }

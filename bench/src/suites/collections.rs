@@ -15,7 +15,7 @@ use crate::load::compare::alternate;
 use crate::load::rest::Get;
 use crate::machine::on_core;
 use crate::options::Options;
-use crate::report::{Table, megabytes, percent, seconds};
+use crate::report::{Table, megabytes, more_or_less, seconds};
 use crate::servers::taproom::{Launch, Taproom};
 
 pub const SUITE: Suite = Suite {
@@ -96,10 +96,10 @@ fn compare_gets(options: &Options, table: &mut Table) -> Result<()> {
         table.note(
             &format!("{work}: CPU in a named collection, and in the default"),
             &format!(
-                "{} and {}: {} more",
+                "{} and {}: {}",
                 seconds(named),
                 seconds(default),
-                percent(extra)
+                more_or_less(extra)
             ),
         );
     }
