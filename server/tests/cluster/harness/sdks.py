@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import subprocess
 import sys
 import threading
@@ -21,7 +20,6 @@ from .rest import PASSWORD, USER
 from .system import PATIENCE_S, wait_for
 
 JAVA_PROJECT = REPOSITORY / "server/tests/sdk/java"
-PING_TRIES = 4
 CHECKS = Path(os.environ.get("SHARED", REPOSITORY / "../shared")).resolve() / "checks"
 
 
@@ -40,12 +38,8 @@ def connect(url: str) -> Iterator[SdkCluster]:
 def run_check(name: str, *flags: str | Path) -> None:
     """Runs one of the acceptance checks that an embedded server passes."""
     command = [sys.executable, CHECKS / f"{name}.py", "--user", USER, "--password", PASSWORD]
-    for _ in range(PING_TRIES):
-        done = subprocess.run([*command, *flags], capture_output=True, text=True)
-        # The SDK's ping gives an error for a node to which it is still logging in, and the check
-        # pings just after it connects. One whole run must pass all the same.
-        if re.findall(r"^FAIL (\S+)", done.stdout, re.MULTILINE) != ["ping_services:"]:
-            break
+    environment = {**os.environ, "PYTHONPATH": str(REPOSITORY / "server/tests/cluster/late_ping")}
+    done = subprocess.run([*command, *flags], capture_output=True, text=True, env=environment)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
