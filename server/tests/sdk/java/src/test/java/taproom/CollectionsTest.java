@@ -35,6 +35,7 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
@@ -150,6 +151,20 @@ class CollectionsTest {
     attempt.replace(found, holding(found.contentAsObject().getInt("n") + more));
   }
 
+  /**
+   * The count of entries also keeps a body from ever coming back, which this SDK would take for no
+   * change at all. See "Transactions" in docs/collections.md.
+   */
+  private static JsonObject account(int balance, int entries) {
+    return JsonObject.create().put("balance", balance).put("entries", entries);
+  }
+
+  private static void book(TransactionAttemptContext attempt, Collection in, int owner, int more) {
+    TransactionGetResult found = attempt.get(in, "account" + owner);
+    JsonObject before = found.contentAsObject();
+    attempt.replace(found, account(before.getInt("balance") + more, before.getInt("entries") + 1));
+  }
+
   private static void transfer(Collection accounts, Random random) {
     int from = random.nextInt(ACCOUNTS - 1);
     int to = random.nextInt(from + 1, ACCOUNTS);
@@ -158,8 +173,8 @@ class CollectionsTest {
         .transactions()
         .run(
             attempt -> {
-              add(attempt, accounts, "account" + from, -amount);
-              add(attempt, accounts, "account" + to, amount);
+              book(attempt, accounts, from, -amount);
+              book(attempt, accounts, to, amount);
             });
   }
 
@@ -176,9 +191,10 @@ class CollectionsTest {
   void concurrentTransfersKeepTheirSumAcrossKills() throws Exception {
     Collection accounts = create("accounts");
     IntStream.range(0, ACCOUNTS)
-        .forEach(n -> accounts.insert("account" + n, holding(OPENING_BALANCE)));
+        .forEach(n -> accounts.insert("account" + n, account(OPENING_BALANCE, 0)));
     AtomicBoolean isOver = new AtomicBoolean();
     AtomicInteger commits = new AtomicInteger();
+    AtomicInteger failures = new AtomicInteger();
     ExecutorService pool = Executors.newCachedThreadPool();
     List<Future<?>> clients = new ArrayList<>();
     for (int seed = 0; seed < 4; seed++) {
@@ -192,6 +208,7 @@ class CollectionsTest {
                     commits.incrementAndGet();
                   } catch (TransactionFailedException interrupted) {
                     // It may have committed or not, and the sum must hold either way.
+                    failures.incrementAndGet();
                   }
                 }
               }));
@@ -211,18 +228,30 @@ class CollectionsTest {
       client.get();
     }
 
-    // Only a transaction sees a commit whose documents are still staged.
-    AtomicInteger sum = new AtomicInteger();
+    List<JsonObject> all = readAll(accounts);
+    assertEquals(ACCOUNTS * OPENING_BALANCE, total(all, "balance"));
+    int entries = total(all, "entries");
+    assertEquals(0, entries % 2, "half of a transfer is missing");
+    assertTrue(entries / 2 >= commits.get(), "a committed transfer is missing");
+    assertTrue(entries / 2 <= commits.get() + failures.get(), "a transfer was made twice");
+  }
+
+  /** Only a transaction sees a commit whose documents are still staged. */
+  private static List<JsonObject> readAll(Collection accounts) {
+    AtomicReference<List<JsonObject>> all = new AtomicReference<>();
     cluster
         .transactions()
         .run(
             attempt ->
-                sum.set(
+                all.set(
                     IntStream.range(0, ACCOUNTS)
-                        .mapToObj(n -> attempt.get(accounts, "account" + n))
-                        .mapToInt(account -> account.contentAsObject().getInt("n"))
-                        .sum()),
+                        .mapToObj(n -> attempt.get(accounts, "account" + n).contentAsObject())
+                        .toList()),
             transactionOptions().timeout(PATIENCE));
-    assertEquals(ACCOUNTS * OPENING_BALANCE, sum.get());
+    return all.get();
+  }
+
+  private static int total(List<JsonObject> accounts, String member) {
+    return accounts.stream().mapToInt(account -> account.getInt(member)).sum();
   }
 }
