@@ -43,6 +43,7 @@ mod tail;
 pub mod tasks;
 pub mod traffic;
 mod watch;
+mod write_buffer;
 
 /// What joins a store to a cluster.
 pub mod sharing {
@@ -86,3 +87,4 @@ pub use stats::{GroupStats, ShardLoad, Stats};
 pub use store::Store;
 pub use tail::Tail;
 pub use watch::Watcher;
+pub use write_buffer::WriteBuffer;

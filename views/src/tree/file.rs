@@ -8,12 +8,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use taproom_store::WriteBuffer;
+
 use super::node::Link;
 use super::{Child, Extent, Measure, Node, NodeId, Tree, TreeError};
 use crate::cache::Cache;
-
-/// How much an [`Appender`] gathers before it writes.
-const WRITE_BYTES: usize = 64 << 10;
 
 /// About the most that is stored without a pause, which is a few milliseconds' work.
 pub const STORED_AT_ONCE_BYTES: usize = 4 << 20;
@@ -177,29 +176,33 @@ pub fn check_space(file: &File, bytes: u64) -> io::Result<()> {
     Ok(())
 }
 
+/// Writes `bytes` unless [`check_space`] refuses them, and gives the offset of their end.
+pub(super) fn write_if_room(file: &File, bytes: &[u8], offset: u64) -> io::Result<u64> {
+    check_space(file, bytes.len() as u64)?;
+    file.write_all_at(bytes, offset)?;
+    Ok(offset + bytes.len() as u64)
+}
+
 /// The one writer of a [`NodeFile`]. What it appends may be read only after [`Appender::flush`].
 pub struct Appender {
     pub file: Arc<NodeFile>,
-    /// Where `buffer` belongs in the file.
-    offset: u64,
+    buffer: WriteBuffer,
     /// Where the last write that succeeded ends.
     written_bytes: u64,
-    buffer: Vec<u8>,
 }
 
 impl Appender {
     pub fn new(file: Arc<NodeFile>, offset: u64) -> Self {
         Self {
             file,
-            offset,
+            buffer: WriteBuffer::at(offset),
             written_bytes: offset,
-            buffer: Vec::new(),
         }
     }
 
     /// The length of the file, once flushed.
     pub(super) fn end(&self) -> u64 {
-        self.offset + self.buffer.len() as u64
+        self.buffer.end()
     }
 
     /// The length of the file now, which a failed write does not add to.
@@ -207,34 +210,23 @@ impl Appender {
         self.written_bytes
     }
 
-    /// Appends whatever `encode` adds to the buffer.
+    /// Appends whatever `encode` adds to the buffer. Offsets name nodes in the cache, so not even
+    /// those of a failed write are used again.
     pub fn append(&mut self, encode: impl FnOnce(&mut Vec<u8>)) -> io::Result<Extent> {
-        let (offset, start) = (self.end(), self.buffer.len());
-        encode(&mut self.buffer);
-        let extent = Extent::new(offset, &self.buffer[start..]);
-        if self.buffer.len() >= WRITE_BYTES {
-            self.write_buffer()?;
-        }
+        let (offset, unwritten) = (self.end(), self.buffer.unwritten());
+        let start = unwritten.len();
+        encode(unwritten);
+        let extent = Extent::new(offset, &unwritten[start..]);
+        self.buffer.write_blocks(|bytes, offset| {
+            write_if_room(&self.file.file, bytes, offset).map(|end| self.written_bytes = end)
+        })?;
         Ok(extent)
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        let written = self.write_buffer();
-        self.buffer = Vec::new();
-        written
-    }
-
-    fn write_buffer(&mut self) -> io::Result<()> {
-        if self.buffer.is_empty() {
-            return Ok(());
-        }
-        let file = &self.file.file;
-        let written = check_space(file, self.buffer.len() as u64)
-            .and_then(|()| file.write_all_at(&self.buffer, self.offset));
-        // Offsets name nodes in the cache, so not even those of a failed write are used again.
-        self.offset = self.end();
-        self.buffer.clear();
-        written.inspect(|()| self.written_bytes = self.offset)
+        self.buffer.flush(|bytes, offset| {
+            write_if_room(&self.file.file, bytes, offset).map(|end| self.written_bytes = end)
+        })
     }
 
     /// The same tree with its nodes stored, from left to right, until they have used up `budget`.

@@ -7,16 +7,16 @@
 use std::cmp::Ordering;
 use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::fs::File;
-use std::io::{self, BufWriter, Seek, Write};
+use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use taproom_store::pace;
+use taproom_store::{WriteBuffer, pace};
 
 use super::TreeError;
-use super::file::check_space;
+use super::file::write_if_room;
 use crate::pace::Pace;
 
 const HEAD_BYTES: usize = 8;
@@ -60,6 +60,7 @@ struct RecordRef {
 
 struct Spill {
     file: Arc<File>,
+    file_bytes: u64,
     runs: Vec<Range<u64>>,
 }
 
@@ -139,6 +140,7 @@ impl Sorter {
             Some(spill) => spill,
             None => Spill {
                 file: Arc::new(tempfile::tempfile_in(folder)?),
+                file_bytes: 0,
                 runs: Vec::new(),
             },
         };
@@ -201,17 +203,19 @@ fn sort(refs: &mut [RecordRef], records: &[u8], start: usize) {
 
 impl Spill {
     fn write_run(&mut self, mut edits: Edits, pace: &Pace) -> Result<(), TreeError> {
-        let mut out = BufWriter::with_capacity(RUN_BUFFER_BYTES, &*self.file);
-        let start = out.stream_position()?;
+        let (start, mut out) = (self.file_bytes, WriteBuffer::at(self.file_bytes));
+        let mut write = |bytes: &[u8], offset| {
+            pace.step()?;
+            self.file_bytes = write_if_room(&self.file, bytes, offset)?;
+            Ok::<_, TreeError>(())
+        };
         while let Some(record) = edits.source.record() {
-            if out.buffer().len() + record.len() > out.capacity() {
-                pace.step()?;
-                check_space(&self.file, (out.buffer().len() + record.len()) as u64)?;
-            }
-            out.write_all(record)?;
+            out.unwritten().extend_from_slice(record);
+            out.write_blocks(&mut write)?;
             edits.advance()?;
         }
-        self.runs.push(start..out.stream_position()?);
+        out.flush(write)?;
+        self.runs.push(start..self.file_bytes);
         Ok(())
     }
 

@@ -8,11 +8,9 @@ use super::entry::Entry;
 use super::header::{Header, SegmentName};
 use super::layout::Layout;
 use super::segment::Segment;
-use crate::Result;
 use crate::error::AtPath;
 use crate::fs::{File, Folder};
-
-const WRITE_BYTES: usize = 64 << 10;
+use crate::{Result, WriteBuffer};
 
 pub(super) struct Draft<'a> {
     descriptors: &'a Arc<Descriptors>,
@@ -23,7 +21,7 @@ pub(super) struct Draft<'a> {
     path: PathBuf,
     file: Arc<dyn File>,
     layout: Layout,
-    unwritten: Vec<u8>,
+    buffer: WriteBuffer,
     header: Header,
     is_installed: bool,
 }
@@ -35,7 +33,7 @@ impl<'a> Draft<'a> {
         name: SegmentName,
     ) -> Result<Self> {
         let path = name.path_in(folder).with_added_extension("tmp");
-        let (layout, unwritten, header) = Default::default();
+        let layout = Layout::default();
         Ok(Self {
             descriptors,
             folder,
@@ -43,32 +41,24 @@ impl<'a> Draft<'a> {
             name,
             file: descriptors.files.create(&path).at(&path)?,
             path,
+            buffer: WriteBuffer::at(layout.size),
             layout,
-            unwritten,
-            header,
+            header: Header::default(),
             is_installed: false,
         })
     }
 
     pub fn push(&mut self, entry: &Entry) -> Result<()> {
         (self.layout).push(entry.key(), &entry.head.version, entry.bytes.len() as u64);
-        self.unwritten.extend_from_slice(&entry.bytes);
-        if self.unwritten.len() >= WRITE_BYTES {
-            self.write_out()?;
-        }
-        Ok(())
-    }
-
-    fn write_out(&mut self) -> Result<()> {
-        let offset = self.layout.size - self.unwritten.len() as u64;
-        self.file.write_at(&self.unwritten, offset).at(&self.path)?;
-        self.unwritten.clear();
-        Ok(())
+        self.buffer.unwritten().extend_from_slice(&entry.bytes);
+        let write = |bytes: &[u8], offset| self.file.write_at(bytes, offset);
+        self.buffer.write_blocks(write).at(&self.path)
     }
 
     /// Writes the header and syncs. A failure up to here has changed nothing.
     pub fn finish(mut self, header: Header) -> Result<Self> {
-        self.write_out()?;
+        let write = |bytes: &[u8], offset| self.file.write_at(bytes, offset);
+        self.buffer.flush(write).at(&self.path)?;
         self.header = Header {
             synced_bytes: self.layout.size,
             ..header
