@@ -3,7 +3,10 @@
 //! A block is stored under its run's number, big-endian, and the last key that it covers. Each of its
 //! entries is postcard: how many bytes the key shares with the one before, the rest, and the presence.
 
+use std::cmp::Ordering;
+
 use sled::IVec;
+use smallvec::SmallVec;
 
 use super::presence::Presence;
 use crate::pace;
@@ -167,16 +170,22 @@ impl<'a> Merged<'a> {
 
     /// The next key, which may be one that has been deleted.
     pub fn next(&mut self) -> Fallible<Option<(&[u8], Presence)>> {
-        let entries = (self.newest_first.iter()).filter_map(|it| Some((&it.key, it.presence?)));
-        let Some((key, presence)) = entries.min_by_key(|(key, _)| *key) else {
+        // The runs that are at the least key, found with one comparison for each.
+        let mut least = SmallVec::<[&mut RunReader<'_>; 4]>::new();
+        for reader in (self.newest_first.iter_mut()).filter(|it| it.presence.is_some()) {
+            match least.first().map(|first| reader.key.cmp(&first.key)) {
+                Some(Ordering::Greater) => continue,
+                Some(Ordering::Less) => least.clear(),
+                Some(Ordering::Equal) | None => {}
+            }
+            least.push(reader);
+        }
+        let Some((key, presence)) = least.first().and_then(|it| Some((&it.key, it.presence?)))
+        else {
             return Ok(None);
         };
         self.key.clone_from(key);
-        for reader in &mut self.newest_first {
-            if reader.key == self.key {
-                reader.advance()?;
-            }
-        }
+        least.into_iter().try_for_each(RunReader::advance)?;
         Ok(Some((&self.key, presence)))
     }
 

@@ -41,6 +41,15 @@ fn spread(tag: u32) -> u64 {
     u64::from(tag) << 32 | u64::from(tag)
 }
 
+/// Reads where the search for each tag begins, which is seldom far from where it ends, so that the
+/// cache misses overlap.
+fn touch<'a>(searches: impl Iterator<Item = (&'a HashTable<Slot>, u32)>) {
+    let first_slots = searches.filter_map(|(slots, tag)| {
+        slots.get_bucket(tag as usize & slots.num_buckets().wrapping_sub(1))
+    });
+    std::hint::black_box(first_slots.fold(0, |sum, slot| sum ^ slot.0[0]));
+}
+
 pub(super) struct Locator {
     seed: u64,
     shards: Vec<RwLock<HashTable<Slot>>>,
@@ -105,12 +114,16 @@ impl Locator {
         }
     }
 
-    /// Adds keys that it does not have. With no lock to wait for, their cache misses overlap.
+    /// Adds keys that it does not have.
     pub fn add_new<'k>(&mut self, keys: impl Iterator<Item = (KeyRef<'k>, Seqno)>) {
-        for (key, seqno) in keys {
-            let (shard, tag) = self.place(key);
-            let slots = self.shards[shard].get_mut();
-            slots.insert_unique(spread(tag), Slot::new(tag, seqno), |it| spread(it.tag()));
+        let placed: Vec<_> = keys.map(|(key, seqno)| (self.place(key), seqno)).collect();
+        let mut shards: Vec<_> = self.shards.iter_mut().map(RwLock::get_mut).collect();
+        for chunk in placed.chunks(PREFETCHED_KEYS) {
+            touch((chunk.iter()).map(|&((shard, tag), _)| (&*shards[shard], tag)));
+            for &((shard, tag), seqno) in chunk {
+                let rehash = |slot: &Slot| spread(slot.tag());
+                shards[shard].insert_unique(spread(tag), Slot::new(tag, seqno), rehash);
+            }
         }
     }
 
@@ -119,12 +132,9 @@ impl Locator {
         // Taking a lock waits for earlier loads, so all are taken before the first.
         let mut places = [const { None }; PREFETCHED_KEYS];
         for (place, (shard, tag)) in places.iter_mut().zip(keys.map(|it| self.shard_and_tag(it))) {
-            *place = shard.try_read().map(|slots| (slots, tag as usize));
+            *place = shard.try_read().map(|slots| (slots, tag));
         }
-        // Where each search begins, which is seldom far from where it ends.
-        let first_slots = (places.iter().flatten())
-            .filter_map(|(slots, tag)| slots.get_bucket(tag & slots.num_buckets().wrapping_sub(1)));
-        std::hint::black_box(first_slots.fold(0, |sum, slot| sum ^ slot.0[0]));
+        touch((places.iter().flatten()).map(|(slots, tag)| (&**slots, *tag)));
     }
 
     pub fn clear(&self) {
