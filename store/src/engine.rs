@@ -105,7 +105,7 @@ pub struct Update {
 impl Update {
     /// What [`Engine::version`] gives for its key from now on.
     pub fn leaves(&self) -> Option<Version> {
-        Some(self.record.version()).filter(Version::is_retrievable)
+        self.record.version().if_retrievable()
     }
 }
 

@@ -106,6 +106,11 @@ impl Meta {
         self.kind != Kind::Put
     }
 
+    /// The JSON value of the type field in its `body`.
+    pub(crate) fn type_value<'a>(&self, body: &'a [u8], type_field: &str) -> Option<&'a [u8]> {
+        (self.is_json).then(|| crate::json::member(body, type_field))?
+    }
+
     /// Whether its expiry has come. The clock is read only if it has one.
     #[inline]
     pub fn has_expired(&self, now_s: impl FnOnce() -> u32) -> bool {
@@ -158,6 +163,11 @@ impl Version {
     /// tombstone with attributes. Any other tombstone is seen only in the feed.
     pub fn is_retrievable(&self) -> bool {
         !self.meta.is_tombstone() || self.attribute_bytes > 0
+    }
+
+    /// What its key leads to once it has been written.
+    pub(crate) fn if_retrievable(self) -> Option<Self> {
+        Some(self).filter(Self::is_retrievable)
     }
 
     /// The size of its attributes and body together.

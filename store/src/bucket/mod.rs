@@ -5,15 +5,15 @@
 //!
 //! Lock order: `configuring`, then a partition's.
 
+mod reconfigure;
 mod settings_file;
 mod shared;
 
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use bytes::Bytes;
 use parking_lot::Mutex;
 pub(crate) use settings_file::is_dropped;
@@ -24,7 +24,7 @@ use crate::error::AtPath;
 use crate::fs::folder_bytes;
 use crate::partition::{Common, EditRequest, NotResident, Partition, atomic};
 use crate::peers::Sharing;
-use crate::ram::{Quota, SHARDS, Table};
+use crate::ram::{SHARDS, Table};
 use crate::resources::Resources;
 use crate::routing::{self, Reading, Retry, Snapshots, Spread};
 use crate::tasks::{Health, Lane, Next, Task};
@@ -65,7 +65,7 @@ impl Bucket {
     }
 
     pub(crate) fn open(folder: &Path, resources: &Arc<Resources>) -> Result<Arc<Self>> {
-        let common = common(resources, settings_file::load(folder)?);
+        let common = Common::new(resources, settings_file::load(folder)?);
         let partition = Partition::open(folder, &common, None)?;
         Ok(Self::new(
             folder,
@@ -81,7 +81,10 @@ impl Bucket {
         settings: Settings,
         sharing: Arc<dyn Sharing>,
     ) -> Result<Arc<Self>> {
-        let (common, configuring) = (common(resources, settings), Arc::<Mutex<()>>::default());
+        let (common, configuring) = (
+            Common::new(resources, settings),
+            Arc::<Mutex<()>>::default(),
+        );
         let shared = SharedBucket::open(folder, common.clone(), sharing, configuring.clone())?;
         Ok(Self::new(folder, common, Shared(shared), configuring))
     }
@@ -171,25 +174,6 @@ impl Bucket {
     }
 }
 
-fn common(resources: &Arc<Resources>, settings: Settings) -> Arc<Common> {
-    let clock = resources.options.clock.clone();
-    Arc::new(Common {
-        quota: Quota::new(settings.ram_quota_bytes as usize).into(),
-        traffic: Traffic::new(&settings.guardrails, &settings.manifest, clock).into(),
-        signals: Arc::default(),
-        health: Health::new(format!("bucket {}", settings.name)),
-        settings: ArcSwap::from_pointee(settings).into(),
-        reads: resources.reads.lane(),
-        writes: resources.writes.lane(),
-        syncs: resources.syncs.lane(),
-        scans: resources.scans.lane(),
-        chores: resources.chores.lane(),
-        peer_work: resources.peer_work.lane(),
-        copying: resources.copying.lane(),
-        resources: resources.clone(),
-    })
-}
-
 /// Its settings.
 impl Bucket {
     /// Its current settings. Never waits.
@@ -247,56 +231,15 @@ impl Bucket {
     }
 
     fn apply_settings(&self, new: Settings) -> Result<()> {
-        let (old, new, copies) = (self.settings(), Arc::new(new), self.copies());
-        if new == old {
-            return Ok(());
-        }
-        let types_differ = new.type_field != old.type_field
-            || new.hot_types != old.hot_types
-            || !new.hot_collection_ids().eq(old.hot_collection_ids());
-        let drops = (old.manifest.collections()).any(|it| new.manifest.has_dropped(it.id));
-        if types_differ || drops {
-            let _pauses: Vec<_> = copies.iter().map(|copy| copy.writer.pause()).collect();
-            let censuses = copies.iter().map(|copy| {
-                let suits = copy.ram().accounts(|accounts| accounts.census.suits(&new));
-                (!suits).then(|| copy.take_census(&new)).transpose()
-            });
-            let censuses = censuses.collect::<Result<Vec<_>>>()?;
-            self.publish_settings(&new)?;
-            for (copy, census) in copies.iter().zip(censuses) {
-                copy.ram().set_types(census, &new);
-                copy.follow_drops();
+        let save = |settings: &Settings| match self.partitions {
+            Sole(_) => {
+                let files = &*self.common.resources.options.files;
+                settings_file::save(files, &self.folder, settings)
             }
-            self.common.signals.raise();
-        } else {
-            self.publish_settings(&new)?;
-        }
-        if types_differ {
-            for copy in &copies {
-                copy.ram().reclassify();
-            }
-        }
-        if types_differ || new.ram_quota_bytes != old.ram_quota_bytes {
-            self.common.quota.set_total(new.ram_quota_bytes as usize);
-            let deadline = Instant::now() + self.common.resources.options.deadline;
-            for copy in &copies {
-                copy.adjust_to_ram(deadline);
-            }
-        }
-        Ok(())
-    }
-
-    fn publish_settings(&self, settings: &Arc<Settings>) -> Result<()> {
-        if self.shared().is_none() {
-            settings_file::save(
-                &*self.common.resources.options.files,
-                &self.folder,
-                settings,
-            )?;
-        }
-        (self.common.traffic).configure(&settings.guardrails, &settings.manifest);
-        self.common.settings.store(settings.clone());
-        Ok(())
+            // The catalog has them.
+            Shared(_) => Ok(()),
+        };
+        reconfigure::apply(&self.common, &self.copies(), new, save)
     }
 }
 

@@ -36,6 +36,13 @@ impl Batch {
         }
     }
 
+    /// Makes room for this many more updates.
+    pub fn reserve(&mut self, count: usize) {
+        self.updates.reserve(count);
+        self.notes.reserve(count);
+        (self.latest).reserve(count, |&place| self.notes[place].hash);
+    }
+
     pub fn end(&self) -> Seqno {
         (self.updates.last()).map_or(self.follows, |last| last.record.meta.seqno)
     }

@@ -10,6 +10,8 @@
 
 pub(crate) mod atomic;
 mod batch;
+mod chores;
+mod common;
 mod damage;
 mod editor;
 mod expiry;
@@ -36,10 +38,11 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use chores::Chores;
+pub(crate) use common::Common;
 use damage::DamageList;
 pub use editor::EditRequest;
 use editor::Editor;
-use expiry::Sweeper;
 pub use feed::Changes;
 pub use followers::Follower;
 use followers::Followers;
@@ -47,7 +50,6 @@ use history::{History, Start};
 use judge::Rules;
 use parking_lot::Mutex;
 use pipeline::Pipeline;
-use purge::Purge;
 pub(crate) use reader::DiskRead;
 use reader::Reader;
 pub use reader::{Lookup, Tombstones};
@@ -58,38 +60,17 @@ pub(crate) use tail::{PartitionTail, TailStart, TailStep};
 pub(crate) use tiers::MAX_LISTED_KEYS;
 pub use tiers::NotResident;
 use tiers::Tiers;
-use warm_up::WarmUp;
 use writer::Writer;
 
 use crate::bookmark::Progress;
 use crate::engine::{Context, Engine, Filter, Opened, Records, Retention};
 use crate::lease::Lease;
 use crate::ram::{self, Accounts, Census, Quota, Ram};
-use crate::resources::Resources;
-use crate::tasks::{Health, Lane, Next, Task};
-use crate::traffic::Traffic;
-use crate::watch::Signals;
+use crate::tasks::Health;
 use crate::{
     Cas, Change, Chore, CollectionId, Cursor, Document, Gone, HistoryId, Key, KeyRef, PartitionId,
-    Record, Reservation, Result, Seqno, Settings, ShardLoad, Stats, json,
+    Record, Reservation, Result, Seqno, Settings, ShardLoad, Stats,
 };
-
-/// What a bucket shares with its partitions.
-pub(crate) struct Common {
-    pub resources: Arc<Resources>,
-    pub settings: Arc<ArcSwap<Settings>>,
-    pub quota: Arc<Quota>,
-    pub traffic: Arc<Traffic>,
-    pub signals: Arc<Signals>,
-    pub health: Health,
-    pub reads: Lane,
-    pub writes: Lane,
-    pub syncs: Lane,
-    pub scans: Lane,
-    pub chores: Lane,
-    pub peer_work: Lane,
-    pub copying: Lane,
-}
 
 /// What a copy in a cluster has beyond an embedded partition.
 pub(crate) struct SharedCopy<'a> {
@@ -112,12 +93,7 @@ pub struct Partition {
     followers: Arc<Followers>,
     quota: Arc<Quota>,
     health: Health,
-    sweeper: Arc<Sweeper>,
-    warm_up: Arc<WarmUp>,
-    sweeping: Task,
-    purging: Task,
-    warming_up: Task,
-    has_background: bool,
+    chores: Chores,
 }
 
 fn retention(followers: &Followers, settings: &ArcSwap<Settings>) -> Retention {
@@ -222,23 +198,17 @@ impl Partition {
             obstacle: Mutex::default(),
         };
         let writer = Arc::new(Writer::new(sequencer, &common.writes, health));
-        let sweeper = Arc::new(Sweeper {
-            tiers: tiers.clone(),
-            writer: writer.clone(),
-            expirations: 0.into(),
-        });
-        let warm_up = Arc::new(WarmUp::new(tiers.clone(), history.clone()));
-        let mut purge = Purge::new(tiers.clone(), writer.clone());
-        let purge = move || purge.step();
         let (traffic, reads) = (common.traffic.clone(), common.reads.clone());
-        let remedy = "It is tried again. If this goes on, check the disk.";
         Self {
             reader: Reader::new(tiers.clone(), traffic, reads, options.deadline).into(),
             editor: Editor::new(tiers.clone(), writer.clone(), common.scans.clone()),
-            sweeping: (common.chores).task("expiry", remedy, health, sweeper.clone().steps()),
-            purging: (common.chores).task("deleting dropped collections", remedy, health, purge),
-            warming_up: (common.chores).task("warm-up", remedy, health, warm_up.clone().steps()),
-            has_background: options.background,
+            chores: Chores::new(
+                tiers.clone(),
+                writer.clone(),
+                history.clone(),
+                health,
+                common,
+            ),
             id: PartitionId::default(),
             folder: PathBuf::new(),
             quota: common.quota.clone(),
@@ -247,16 +217,14 @@ impl Partition {
             writer,
             history,
             followers,
-            sweeper,
-            warm_up,
         }
     }
 
     fn wake_chores(&self) {
         self.follow_drops();
-        if self.has_background && self.is_owner() {
-            self.sweeping.wake();
-            self.warming_up.wake();
+        if self.is_owner() {
+            self.chores.wake_expiry();
+            self.chores.wake_warm_up();
         }
     }
 
@@ -267,9 +235,7 @@ impl Partition {
         }
         self.tiers.is_closed.store(true, SeqCst);
         self.writer.stop();
-        self.sweeping.stop();
-        self.purging.stop();
-        self.warming_up.stop();
+        self.chores.stop();
         self.followers.wake();
     }
 
@@ -366,7 +332,7 @@ impl Partition {
         self.history.take_over(self.seqno(), last_cas);
         self.ram().set_serving(true);
         self.quota.divide_again();
-        self.warm_up.request();
+        self.chores.warm_up.request();
         self.mark_ready();
         self.tiers.role.set_owner(true);
         self.wake_chores();
@@ -502,8 +468,7 @@ impl Partition {
         for change in self.all_changes(None) {
             match change? {
                 Change::Record(record) => {
-                    let json = Some(&record.body).filter(|_| record.meta.is_json);
-                    let type_value = json.and_then(|it| json::member(it, &settings.type_field));
+                    let type_value = record.meta.type_value(&record.body, &settings.type_field);
                     census.add(record.key.borrowed(), &record.version(), type_value)
                 }
                 Change::Damaged(it) => census.add(it.key.borrowed(), &it.version, None),
@@ -515,9 +480,7 @@ impl Partition {
     /// Hides the records of dropped collections, and starts to delete them.
     pub(crate) fn follow_drops(&self) {
         self.tiers.find_remains();
-        if self.has_background {
-            self.purging.wake();
-        }
+        self.chores.wake_purge();
         self.followers.wake();
     }
 
@@ -554,28 +517,13 @@ impl Partition {
         while is_over_quota() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(5));
         }
-        self.warm_up.request();
-        if self.has_background {
-            self.warming_up.wake();
-        }
+        self.chores.warm_up.request();
+        self.chores.wake_warm_up();
     }
 
     #[doc(hidden)]
     pub fn run_chore(&self, chore: Chore) -> Result<()> {
-        match chore {
-            Chore::Expire => self.sweeper.run(),
-            Chore::Purge => {
-                let mut purge = Purge::new(self.tiers.clone(), self.writer.clone());
-                while matches!(purge.step()?, Next::Again) {}
-                Ok(())
-            }
-            Chore::WarmUp => self.warm_up.run(),
-            Chore::EjectAll => {
-                self.tiers.ram.eject_all();
-                Ok(())
-            }
-            _ => self.tiers.engine.run_chore(chore),
-        }
+        self.chores.run(chore)
     }
 
     pub(crate) fn stats(&self) -> Stats {
@@ -591,8 +539,8 @@ impl Partition {
             data_bytes: engine.data_bytes,
             pending_index_updates: engine.pending_updates,
             compactions: engine.compactions,
-            expirations: self.sweeper.expirations.load(Relaxed),
-            warming_up: self.warm_up.is_under_way(),
+            expirations: self.chores.expirations(),
+            warming_up: self.chores.warm_up.is_under_way(),
             write_error: engine.write_error.map(|error| error.to_string()),
             ..ram.accounts(|it| ram::stats(it, &self.tiers.settings.load().manifest))
         }

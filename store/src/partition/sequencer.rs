@@ -147,7 +147,9 @@ impl Filling<'_> {
                 Vec::new()
             };
         }
-        let mut results = Vec::with_capacity(job.operations.len().min(MAX_BATCH_OPERATIONS));
+        let most = (job.operations.len()).min(MAX_BATCH_OPERATIONS - self.operations);
+        let mut results = Vec::with_capacity(most);
+        self.judge.batch.reserve(most);
         while !self.is_full {
             // A lock takes effect at once, so it must not share the fate of any other write.
             self.is_full = job.next_is_lock();

@@ -29,8 +29,7 @@ pub(super) fn apply(tiers: &Tiers, records: Vec<Record>) -> Result<()> {
             Some(earlier) => earlier.leaves(),
             None => tiers.version_and_lock(key, hash, false)?.0,
         };
-        let body = Some(&record.body).filter(|_| record.meta.is_json);
-        let type_value = body.and_then(|body| json::member(body, &settings.type_field));
+        let type_value = record.meta.type_value(&record.body, &settings.type_field);
         let type_value = type_value.map(|value| json::span(&record.body, value));
         batch.push(Update { record, replaces }, hash, type_value);
     }

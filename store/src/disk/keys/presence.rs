@@ -40,7 +40,7 @@ pub(super) enum Presence {
 
 impl Presence {
     pub fn of(version: Option<Version>) -> Self {
-        let retrievable = version.filter(Version::is_retrievable);
+        let retrievable = version.and_then(Version::if_retrievable);
         retrievable.map_or(Self::Absent, |version| Self::Until(version.meta.expiry))
     }
 

@@ -10,7 +10,7 @@ use super::header::HEADER_BYTES;
 use super::layout::Layout;
 use super::segment::Segment;
 use crate::settings::MAX_TYPE_BYTES;
-use crate::{CollectionId, Error, KeyRef, Kind, Meta, Result, Seqno, Version, json};
+use crate::{CollectionId, Error, KeyRef, Kind, Meta, Result, Seqno, Version};
 
 /// The longest that JSON can spell a type's name: six bytes for each, and the quotes.
 const MAX_TYPE_VALUE_BYTES: usize = 6 * MAX_TYPE_BYTES + 2;
@@ -43,13 +43,6 @@ pub(super) struct Outline<'a> {
     pub version: Version,
     /// The JSON value of its type field.
     pub type_value: Option<&'a [u8]>,
-}
-
-impl Outline<'_> {
-    /// What its key leads to after it.
-    pub fn leaves(&self) -> Option<Version> {
-        Some(self.version).filter(Version::is_retrievable)
-    }
 }
 
 impl Digest {
@@ -92,8 +85,8 @@ impl Digest {
             } else if before_group.is_none() {
                 before_group = Some(digest.layout.clone());
             }
-            let body = (is_sound && meta.is_json).then(|| &entry.bytes[entry.head.body_start()..]);
-            digest.push(&entry, body.and_then(|body| json::member(body, type_field)));
+            let body = is_sound.then(|| &entry.bytes[entry.head.body_start()..]);
+            digest.push(&entry, body.and_then(|it| meta.type_value(it, type_field)));
         }
         if let Some(layout) = before_group {
             (digest.lines).retain(|line| line.seqno <= layout.last_seqno);

@@ -45,7 +45,8 @@ impl<'a> Replay<'a> {
             (self.contents.locator).prefetch(chunk.iter().map(|record| record.key));
             for record in chunk {
                 let replaced = self.contents.version(record.key)?;
-                (self.contents.locator).update(record.key, replaced, record.leaves());
+                let left = record.version.if_retrievable();
+                (self.contents.locator).update(record.key, replaced, left);
                 self.count(record, replaced);
             }
         }
@@ -53,7 +54,7 @@ impl<'a> Replay<'a> {
     }
 
     fn count(&mut self, record: &Outline<'_>, replaced: Option<Version>) {
-        let (key, left) = (record.key, record.leaves());
+        let (key, left) = (record.key, record.version.if_retrievable());
         self.contents.chain.get_mut().replace(key, replaced, left);
         if let Some(left) = &left {
             self.recount.add(key, left, record.type_value);

@@ -13,7 +13,7 @@ use super::draft::Draft;
 use super::entry::{self, encoded_bytes};
 use super::header::{Header, SegmentName};
 use super::segment::Segment;
-use crate::engine::{PREFETCHED_KEYS, Update};
+use crate::engine::Update;
 use crate::error::AtPath;
 use crate::fs::File;
 use crate::tasks::{Health, catch_panic};
@@ -114,16 +114,9 @@ impl Log {
                 layout.push(record.key.borrowed(), &record.version(), size_of(update));
             }
             drop(layout);
-            let locator = &self.contents.locator;
-            for chunk in updates.chunks(PREFETCHED_KEYS) {
-                locator.prefetch(chunk.iter().map(|update| update.record.key.borrowed()));
-                for update in chunk {
-                    locator.update(
-                        update.record.key.borrowed(),
-                        update.replaces,
-                        update.leaves(),
-                    );
-                }
+            for update in updates {
+                let key = update.record.key.borrowed();
+                (self.contents.locator).update(key, update.replaces, update.leaves());
             }
             publish();
             self.contents.advance(last.record.meta.seqno, |chain| {
