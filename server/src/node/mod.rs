@@ -192,16 +192,21 @@ impl Node {
         if !hosted.bucket.settings().flush_enabled {
             return Err(FlushError::Disabled);
         }
-        let user = user.clone();
-        let flushed = self.change(move |_| {
+        let (node, user, bucket) = (self.clone(), user.clone(), hosted.bucket.clone());
+        let flush = move |_: &Self| {
             hosted.bucket.flush()?;
             hosted.views.flushed();
-            peers::announce_flush(&hosted.bucket);
             log_change(
                 &user,
                 client,
                 format_args!("flushed bucket {:?}", hosted.name()),
             );
+            Ok(())
+        };
+        let flushed = to_the_end(async move {
+            node.change(flush).await?;
+            // Outside the change, so that a silent node holds up no other bucket's.
+            peers::announce_flush(&bucket).await;
             Ok(())
         });
         Ok(flushed.await?)

@@ -78,10 +78,9 @@ async fn ask_others(
 }
 
 /// Has other nodes forget their cached results. One that misses this keeps them until they expire.
-/// Blocks.
-pub(super) fn announce_flush(bucket: &Bucket) {
+pub(super) async fn announce_flush(bucket: &Bucket) {
     if let Some(shared) = bucket.shared() {
-        shared.block_on(ask_others(shared, &Call::Flushed, PATIENCE));
+        ask_others(shared, &Call::Flushed, PATIENCE).await;
     }
 }
 
