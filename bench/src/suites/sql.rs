@@ -178,7 +178,7 @@ fn run(options: &Options) -> Result<Table> {
             Ok(count)
         };
         let mut costs = [Vec::new(), Vec::new()];
-        for _ in 0..options.rounds {
+        for _ in 0..2 * options.rounds {
             costs[0].push(cpu_each(&taproom.process, || {
                 on_core(options.client_core, &mut repeat)
             })?);
@@ -186,7 +186,9 @@ fn run(options: &Options) -> Result<Table> {
                 postgres.repeat(&script, options.round)
             })?);
         }
-        let [ours, theirs] = costs.map(|mut rounds| {
+        let [ours, theirs] = costs.map(|mut all| {
+            // The first half is a warm-up, which brings the indexes into each server's cache.
+            let mut rounds = all.split_off(all.len() / 2);
             rounds.sort_unstable();
             rounds[rounds.len() / 2].as_secs_f64()
         });
