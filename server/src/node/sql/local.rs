@@ -249,18 +249,21 @@ impl Partitions for Local<'_> {
             bucket: self.hosted.name().into(),
             collection: collection.name.clone(),
         };
-        let words = keys
-            .split(|c: char| !c.is_alphanumeric())
-            .filter(|it| it.chars().any(char::is_lowercase));
-        let name = ["by"]
-            .into_iter()
-            .chain(words)
-            .collect::<Vec<_>>()
-            .join("_");
-        let create = format!(
-            "CREATE INDEX {} ON {keyspace}({keys})",
-            quoted(&format!("{name:.60}")),
-        );
+        let name = index_name(keys);
+        // If the advice has been taken, the planner has found that a scan is cheaper after all.
+        if self.indexes[0].iter().any(|index| index.name() == name) {
+            return;
+        }
+        let create = format!("CREATE INDEX {} ON {keyspace}({keys})", quoted(&name));
         self.hosted.monitor.full_scans.note(create, documents);
     }
+}
+
+/// A name for a suggested index, which tells it from the others on the same members.
+fn index_name(keys: &str) -> String {
+    const SYNTAX: [&str; 7] = ["DISTINCT", "ARRAY", "v", "FOR", "IN", "END", "INCLUDE"];
+    let words = (keys.split(|c: char| !c.is_alphanumeric()))
+        .filter(|word| !word.is_empty() && !SYNTAX.contains(word));
+    let name = words.fold("by".to_owned(), |name, word| name + "_" + word);
+    format!("{:.60}", name.to_lowercase())
 }

@@ -264,19 +264,26 @@ fn the_doctor_gives_the_index_that_ends_frequent_scans() {
             .find(|it| it["kind"] == "full_scan");
         found.map(|it| it["advice"].as_str().unwrap().to_owned())
     };
-    let run = || {
-        (0..5).for_each(|n| {
-            drop(rows(
-                &server,
-                &format!("SELECT * FROM b WHERE n > 1900 AND digit = {n}"),
-            ));
-        });
-    };
     assert_eq!(advice(), None);
-    run();
-    let create = "CREATE INDEX `by_digit_n` ON `b`(`digit`, `n`)";
-    assert!(advice().unwrap().ends_with(create), "{:?}", advice());
-    rows(&server, create);
-    run();
-    assert_eq!(advice(), None);
+    // Indexes on the same member must not be given the same name. The third is of no use,
+    // since no document has an ID, but it must not be suggested again once it exists.
+    for (condition, name, keys) in [
+        ("n > 1900 AND digit = 3", "by_digit_n", "`digit`, `n`"),
+        ("ID = 1", "by_id", "`ID`"),
+        (
+            "ID IS MISSING AND n + 1 = 5",
+            "by_id_missing",
+            "`ID` INCLUDE MISSING",
+        ),
+        ("ABS(ID) = 1", "by_abs_id", "ABS(`ID`)"),
+    ] {
+        let statement = format!("SELECT * FROM b WHERE {condition}");
+        let run = || (0..5).for_each(|_| drop(rows(&server, &statement)));
+        run();
+        let create = format!("CREATE INDEX `{name}` ON `b`({keys})");
+        assert!(advice().unwrap().ends_with(&create), "{:?}", advice());
+        rows(&server, &create);
+        run();
+        assert_eq!(advice(), None, "{condition}");
+    }
 }
