@@ -268,17 +268,19 @@ fn the_doctor_gives_the_index_that_ends_frequent_scans() {
     // Indexes on the same member must not be given the same name. The third is of no use,
     // since no document has an ID, but it must not be suggested again once it exists.
     for (condition, name, keys) in [
-        ("n > 1900 AND digit = 3", "by_digit_n", "`digit`, `n`"),
-        ("ID = 1", "by_id", "`ID`"),
+        ("n > 1900 AND digit = #", "by_digit_n", "`digit`, `n`"),
+        ("ID = #", "by_id", "`ID`"),
         (
-            "ID IS MISSING AND n + 1 = 5",
+            "ID IS MISSING AND n + 1 = #",
             "by_id_missing",
             "`ID` INCLUDE MISSING",
         ),
-        ("ABS(ID) = 1", "by_abs_id", "ABS(`ID`)"),
+        ("ABS(ID) = #", "by_abs_id", "ABS(`ID`)"),
     ] {
         let statement = format!("SELECT * FROM b WHERE {condition}");
-        let run = || (0..5).for_each(|_| drop(rows(&server, &statement)));
+        // Statements that differ only in a value count as one kind of scan.
+        let with = |value: u32| statement.replace('#', &value.to_string());
+        let run = || (0..5).for_each(|value| drop(rows(&server, &with(value))));
         run();
         let create = format!("CREATE INDEX `{name}` ON `b`({keys})");
         assert!(advice().unwrap().ends_with(&create), "{:?}", advice());
