@@ -60,7 +60,7 @@ struct RecordRef {
 
 struct Spill {
     file: Arc<File>,
-    file_bytes: u64,
+    /// In the order of the file. The last is never merged away while more may be written.
     runs: Vec<Range<u64>>,
 }
 
@@ -140,7 +140,6 @@ impl Sorter {
             Some(spill) => spill,
             None => Spill {
                 file: Arc::new(tempfile::tempfile_in(folder)?),
-                file_bytes: 0,
                 runs: Vec::new(),
             },
         };
@@ -203,19 +202,20 @@ fn sort(refs: &mut [RecordRef], records: &[u8], start: usize) {
 
 impl Spill {
     fn write_run(&mut self, mut edits: Edits, pace: &Pace) -> Result<(), TreeError> {
-        let (start, mut out) = (self.file_bytes, WriteBuffer::at(self.file_bytes));
-        let mut write = |bytes: &[u8], offset| {
+        let start = self.runs.last().map_or(0, |run| run.end);
+        let mut out = WriteBuffer::at(start);
+        let write = |bytes: &[u8], offset| {
             pace.step()?;
-            self.file_bytes = write_if_room(&self.file, bytes, offset)?;
+            write_if_room(&self.file, bytes, offset)?;
             Ok::<_, TreeError>(())
         };
         while let Some(record) = edits.source.record() {
             out.unwritten().extend_from_slice(record);
-            out.write_blocks(&mut write)?;
+            out.write_blocks(write)?;
             edits.advance()?;
         }
         out.flush(write)?;
-        self.runs.push(start..self.file_bytes);
+        self.runs.push(start..out.end());
         Ok(())
     }
 
