@@ -10,8 +10,10 @@
 //! | counts, appends or changes paths | a closure for the store to run atomically ([`edit`]) |
 //! | has to wait | a job, which other commands may overtake if the client allows it ([`jobs`]) |
 //!
-//! CAS, expiry, locks, durability and guardrails belong to the store. This module only translates.
+//! CAS, expiry, locks, durability and guardrails belong to the store. This module only translates,
+//! apart from clearing away transactions that their clients have abandoned ([`attempts`]).
 
+mod attempts;
 mod batch;
 mod collections;
 mod command;

@@ -13,6 +13,7 @@ use taproom_store::{
     Document, DocumentRef, Fetch, Key, KeyRef, Lookup, Meta, Reading, Tombstones, Write,
 };
 
+use super::attempts;
 use super::jobs::Job;
 use super::key::as_sent;
 use super::opcode::Opcode;
@@ -76,7 +77,10 @@ impl Read {
             });
         let source = match found {
             Ok(Lookup::Resident(())) => match (&self, unanswered?) {
-                (Self::Paths(paths), document) if document.value_bytes() <= INLINE_SKIM_BYTES => {
+                (Self::Paths(paths), document)
+                    if document.value_bytes() <= INLINE_SKIM_BYTES
+                        && !attempts::has_abandoned(key, &document) =>
+                {
                     paths.answer(to, selection.vbucket_uuid, &document, output);
                     return None;
                 }
@@ -151,6 +155,7 @@ impl Read {
                 answer_document(&mut output, to, key, document);
             }
             Self::Paths(paths) => {
+                let document = attempts::remove_abandoned(selection.bucket(), key, document).await;
                 let document = leased(selection, key, document, selection.deadline).await?;
                 let uuid = selection.vbucket_uuid;
                 let skim = selection.bucket().scans().run(move || {

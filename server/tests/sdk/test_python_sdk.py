@@ -1,10 +1,12 @@
 """The official Python SDK against the real server, named by $TAPROOM_BIN."""
 
+import contextlib
 import json
 import os
 import signal
 import ssl
 import subprocess
+import sys
 import time
 from datetime import timedelta
 from urllib.request import urlopen
@@ -16,7 +18,13 @@ from couchbase.auth import PasswordAuthenticator
 from couchbase.cluster import Cluster
 from couchbase.management.buckets import BucketType, CreateBucketSettings
 from couchbase.management.views import DesignDocument, DesignDocumentNamespace, View
-from couchbase.options import ClusterOptions, ClusterTimeoutOptions, ViewOptions
+from couchbase.options import (
+    ClusterOptions,
+    ClusterTimeoutOptions,
+    TransactionConfig,
+    ViewOptions,
+)
+from couchbase.transcoder import RawBinaryTranscoder
 
 PRODUCTION = DesignDocumentNamespace.PRODUCTION
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated")
@@ -45,10 +53,11 @@ class Server:
         with self.process:
             self.process.send_signal(how)
 
-    def connect(self, password="password", **trust):
+    def connect(self, password="password", transactions=None, **trust):
         timeouts = ClusterTimeoutOptions(kv_timeout=timedelta(seconds=10))
         login = PasswordAuthenticator("Administrator", password, **trust)
-        return Cluster(self.url, ClusterOptions(login, timeout_options=timeouts))
+        options = ClusterOptions(login, timeout_options=timeouts, transaction_config=transactions)
+        return Cluster(self.url, options)
 
 
 @pytest.fixture
@@ -195,3 +204,69 @@ def test_paths_metadata_and_replica_look_ups(server):
     assert found.content_as[str](1) == "c"
     replica = documents.lookup_in_any_replica("k", [subdocument.get("tags[0]")])
     assert replica.content_as[str](0) == "a"
+
+
+DIE_IN_A_TRANSACTION = """
+import os, sys
+from datetime import timedelta
+from couchbase.auth import PasswordAuthenticator
+from couchbase.cluster import Cluster
+from couchbase.options import ClusterOptions, TransactionOptions
+
+cluster = Cluster(sys.argv[1], ClusterOptions(PasswordAuthenticator("Administrator", "password")))
+documents = cluster.bucket("b").default_collection()
+
+def stage_and_die(attempt):
+    attempt.replace(attempt.get(documents, "k"), {"n": 100})
+    attempt.insert(documents, "new", {"n": 100})
+    os._exit(3)
+
+cluster.transactions.run(stage_and_die, TransactionOptions(timeout=timedelta(seconds=3)))
+"""
+
+
+def test_a_dead_clients_transaction_is_discarded_with_no_cleaner_running(server):
+    server.start()
+    config = TransactionConfig(timeout=timedelta(seconds=60), cleanup_lost_attempts=False)
+    cluster = server.connect(transactions=config)
+    documents = create_bucket(cluster).default_collection()
+    documents.upsert("k", {"n": 1})
+    assert subprocess.run([sys.executable, "-c", DIE_IN_A_TRANSACTION, server.url]).returncode == 3
+
+    def add_one(attempt):
+        # The SDK tries again after a conflict only if the error does not leave this function.
+        with contextlib.suppress(errors.TransactionOperationFailed):
+            found = attempt.get(documents, "k")
+            attempt.replace(found, {"n": found.content_as[dict]["n"] + 1})
+
+    cluster.transactions.run(add_one)
+    assert documents.get("k").value == {"n": 2}
+    assert not documents.exists("new").exists
+
+
+def test_the_sdks_cleaner_removes_a_decided_attempt_by_the_servers_clock(server):
+    server.start()
+    cluster = server.connect(transactions=TransactionConfig(cleanup_window=timedelta(seconds=1)))
+    documents = create_bucket(cluster).default_collection()
+    record = "_txn:atr-98-#1bc7"
+    documents.upsert(record, b"\0", transcoder=RawBinaryTranscoder())
+    for name, timeout_ms in [("over", 1), ("current", 3_600_000)]:
+        attempt = {"tid": name, "st": "ABORTED", "exp": timeout_ms, "d": "n"}
+        began = subdocument.MutationMacro.cas()
+        specs = [
+            subdocument.upsert(f"attempts.{name}", attempt, xattr=True, create_parents=True),
+            subdocument.upsert(f"attempts.{name}.tst", began, xattr=True),
+        ]
+        documents.mutate_in(record, specs)
+
+    def attempts():
+        found = documents.lookup_in(record, [subdocument.get("attempts", xattr=True)])
+        return set(found.content_as[dict](0))
+
+    # The SDK starts its cleaner at a transaction's first write.
+    cluster.transactions.run(lambda attempt: attempt.insert(documents, "other", {}))
+    deadline = time.monotonic() + 60
+    while "over" in attempts():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    assert attempts() == {"current"}

@@ -1,5 +1,7 @@
 //! Extended attributes, macros and tombstones: what the SDKs build transactions from.
 
+use std::time::{Duration, SystemTime};
+
 use serde_json::{Value, json};
 
 use super::wire::*;
@@ -175,4 +177,88 @@ fn a_refused_command_has_couchbase_s_status_and_changes_nothing() {
         &mutate(0, &[spec(SET_MEMBER, 0, "x", "1"), good]),
     );
     assert_eq!(wire.get("k").cas, cas);
+}
+
+/// Stores `attempts` as the SDKs do, and gives the CAS.
+fn record_attempts(wire: &mut Wire, key: &str, attempts: &Value) -> u64 {
+    let specs = [
+        spec(SET_MEMBER, ATTRIBUTE, "before", "1"),
+        spec(SET_MEMBER, ATTRIBUTE, "attempts", &attempts.to_string()),
+        spec(SET_MEMBER, ATTRIBUTE, "after", "2"),
+        spec(SET, 0, "", "\0"),
+    ];
+    let upsert = request(MUTATE, key).extras([0x01]).value(specs.concat());
+    wire.expect(OK, &upsert).cas
+}
+
+/// The attribute, and the CAS.
+fn look_up(wire: &mut Wire, key: &str, path: &str) -> (Value, u64) {
+    let lookup = request(LOOKUP, key).value(lookup_spec(GET_PATH, 4, path));
+    let reply = wire.expect(OK, &lookup);
+    (
+        serde_json::from_slice(&reply.value[6..]).unwrap(),
+        reply.cas,
+    )
+}
+
+fn attempt(state: &str, age: Duration, timeout_ms: u64) -> Value {
+    let began = SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap()
+        .saturating_sub(age);
+    let began = u64::try_from(began.as_nanos()).unwrap().swap_bytes();
+    json!({"st": state, "tst": format!("{began:#018x}"), "exp": timeout_ms})
+}
+
+#[test]
+fn a_look_up_removes_only_the_attempts_that_timed_out_undecided() {
+    const RECORD: &str = "_txn:atr-98-#1bc7";
+    let (server, mut wire) = open();
+    let hour = Duration::from_hours(1);
+    let abandoned = attempt("PENDING", hour, 15_000);
+    let with = |name: &str, value: Value| {
+        let mut changed = abandoned.clone();
+        changed[name] = value;
+        changed
+    };
+    let kept = json!({
+        "committed": attempt("COMMITTED", hour, 15_000),
+        "rolling back": attempt("ABORTED", hour, 15_000),
+        "patient": attempt("PENDING", hour, 7_200_000),
+        "endless": attempt("PENDING", hour, u64::MAX),
+        "of a newer SDK": with("fc", json!({"CL_E": []})),
+        "no start": with("tst", json!("soon")),
+        "no timeout": with("exp", json!(-1)),
+        "no \"object\"": 7,
+    });
+    let mut all = kept.clone();
+    for id in ["a", "m", "z"] {
+        all[id] = abandoned.clone();
+    }
+
+    let cas = record_attempts(&mut wire, "not a record", &all);
+    assert_eq!(
+        look_up(&mut wire, "not a record", "attempts"),
+        (all.clone(), cas)
+    );
+
+    // The second is too large to be answered at once.
+    for padding in [0, 30_000] {
+        all["a"]["padding"] = "x".repeat(padding).into();
+        let cas = record_attempts(&mut wire, RECORD, &all);
+        let (attempts, new_cas) = look_up(&mut wire, RECORD, "attempts");
+        assert_eq!(attempts, kept);
+        assert!(new_cas > cas);
+        assert_eq!(look_up(&mut wire, RECORD, "before"), (json!(1), new_cas));
+        assert_eq!(look_up(&mut wire, RECORD, "after"), (json!(2), new_cas));
+        assert_eq!(wire.get(RECORD).text(), "\0");
+    }
+
+    // After a restart, and with nothing to keep. A client that was only slow cannot commit.
+    record_attempts(&mut wire, RECORD, &json!({"a": abandoned}));
+    let server = server.kill_and_restart();
+    let mut wire = Wire::open(&server, IN_ORDER);
+    assert_eq!(look_up(&mut wire, RECORD, "attempts").0, json!({}));
+    let commit = spec(SET_MEMBER, 0x04, "attempts.a.st", r#""COMMITTED""#);
+    wire.expect(SOME_PATH_FAILED, &request(MUTATE, RECORD).value(commit));
 }
