@@ -6,6 +6,7 @@ use super::fragment::{Fragment, Work};
 use super::lookups::Row;
 use super::select::{count_of, exact_scan, is_streamed, only_counts};
 use super::state::{Executor, MORE, OpenKeyspace};
+use crate::data::Reads;
 use crate::error::Result;
 use crate::evaluator::Evaluator;
 use crate::planner::{Access, IndexScan, Method, Wants};
@@ -188,9 +189,11 @@ impl<'e, 'x, 'v> Explainer<'e, 'x, 'v> {
                 return Ok(());
             }
             (Some(keyspace), Some(Method::Scan(_))) => {
-                let advice = plan
-                    .advice()
-                    .map(|keys| format!(" An index on ({keys}) could serve instead."));
+                let keys = match keyspace.reads {
+                    Reads::Here(partitions) => plan.advice(&partitions.indexes()),
+                    Reads::Elsewhere(_) => None,
+                };
+                let advice = keys.map(|keys| format!(" An index on ({keys}) could serve instead."));
                 format!(
                     "Scan every document of {}.{}",
                     keyspace.name,

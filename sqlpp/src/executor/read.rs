@@ -145,7 +145,7 @@ impl Reader<'_> {
         })?;
         if read >= LARGE_SCAN
             && kept < read / 2
-            && let Some(keys) = plan.advice()
+            && let Some(keys) = plan.advice(&self.partitions.indexes())
         {
             self.partitions.note_full_scan(read, &keys);
         }

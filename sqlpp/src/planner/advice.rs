@@ -1,6 +1,7 @@
 //! The index that would spare a term its scan.
 
 use super::analysis::TermPlan;
+use crate::index::{IndexDefinition, IndexKey};
 use crate::restriction::{Conjunct, DOCUMENT};
 use crate::syntax::{Expr, is_self, quoted};
 
@@ -45,9 +46,29 @@ fn array_key(conjunct: &Conjunct) -> Option<String> {
     Some(format!("DISTINCT ARRAY {body} FOR v IN {source} END"))
 }
 
+/// Whether `index` can serve every search that `wanted` can, whatever their names.
+fn stands_in_for(index: &IndexDefinition, wanted: &IndexDefinition) -> bool {
+    let Some((leading, further)) = index.keys.split_at_checked(wanted.keys.len()) else {
+        return false;
+    };
+    index.condition.is_empty()
+        && (index.includes_missing || !wanted.includes_missing)
+        && (leading.iter().zip(&wanted.keys)).all(|(one, other)| one.subject == other.subject)
+        && !further.iter().any(IndexKey::is_array)
+}
+
 impl TermPlan {
-    /// The keys of an index for it: those that must equal something, and then one more.
-    pub fn advice(&self) -> Option<String> {
+    /// The keys of an index for it, unless one of `existing` has them. In that case the planner
+    /// has found that a scan is cheaper after all.
+    pub fn advice(&self, existing: &[&IndexDefinition]) -> Option<String> {
+        let keys = self.wanted_keys()?;
+        let wanted = IndexDefinition::compile("", &keys, None).ok()?;
+        let is_new = !existing.iter().any(|index| stands_in_for(index, &wanted));
+        is_new.then(|| keys.join(", "))
+    }
+
+    /// Those that must equal something, and then one more.
+    fn wanted_keys(&self) -> Option<Vec<String>> {
         let (equal, other): (Vec<_>, Vec<_>) =
             self.conjuncts.iter().partition(|it| it.is_equality());
         let last = other
@@ -74,6 +95,6 @@ impl TermPlan {
         if !self.conjuncts.iter().any(rules_out_missing) {
             first.push_str(" INCLUDE MISSING");
         }
-        Some(keys.join(", "))
+        Some(keys)
     }
 }

@@ -17,7 +17,7 @@ const ELEMENT: Slot = Slot::MAX / 2;
 const MAX_ARRAY_NODES: usize = 32;
 
 /// A normalized expression whose values are in question.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Subject {
     pub expr: Expr,
     /// Present if the question is about each element of it, as for an array index. It holds the

@@ -1,11 +1,13 @@
 //! The definitions of a bucket's indexes, which are part of its settings.
 
 use std::any::Any;
+use std::iter::once;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use taproom_sqlpp::{
-    ErrorKind, INDEX_VERSION, IndexChange, IndexDefinition, IndexSpec, IndexStatus, Result,
+    ErrorKind, INDEX_VERSION, IndexChange, IndexDefinition, IndexSpec, IndexStatus, KeyspaceName,
+    Result, quoted,
 };
 use taproom_store::{CollectionId, Meta, Settings, StoredIndex};
 use taproom_views::{KeyFunction, KeyIndex};
@@ -103,6 +105,34 @@ pub(super) fn status_of(stored: &StoredIndex, built: &[Built]) -> IndexStatus {
             is_deferred: stored.is_deferred,
         },
     }
+}
+
+/// A `CREATE INDEX` on `keys`, under a name that is free. `None` if the collection is gone.
+pub(super) fn suggestion(
+    settings: &Settings,
+    collection: CollectionId,
+    keys: &str,
+) -> Option<String> {
+    let keyspace = KeyspaceName {
+        bucket: settings.name.as_str().into(),
+        collection: settings.manifest.collection(collection)?.name.clone(),
+    };
+    let is_free = |name: &String| {
+        !(settings.indexes.iter()).any(|it| it.collection == collection && it.name == *name)
+    };
+    let plain = name_after(keys);
+    let numbered = (2..=MAX_IN_COLLECTION).map(|number| format!("{plain}_{number}"));
+    let name = once(plain.clone()).chain(numbered).find(is_free)?;
+    let name = quoted(&name);
+    Some(format!("CREATE INDEX {name} ON {keyspace}({keys})"))
+}
+
+fn name_after(keys: &str) -> String {
+    const SYNTAX: [&str; 7] = ["DISTINCT", "ARRAY", "v", "FOR", "IN", "END", "INCLUDE"];
+    let words = (keys.split(|c: char| !c.is_alphanumeric()))
+        .filter(|word| !word.is_empty() && !SYNTAX.contains(word));
+    let name = words.fold("by".to_owned(), |name, word| name + "_" + word);
+    format!("{:.60}", name.to_lowercase())
 }
 
 /// After an error the settings are as they were.

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::future::join_all;
 use taproom_sqlpp::{
-    Entries, Error, ErrorKind, Flow, IndexDefinition, KeyspaceName, Partitions, PerPartition,
-    Result, Text, Visit, quoted,
+    Entries, Error, ErrorKind, Flow, IndexDefinition, Partitions, PerPartition, Result, Text, Visit,
 };
 use taproom_store::engine::Sift;
 use taproom_store::sharing::merge_pages;
@@ -241,29 +240,9 @@ impl Partitions for Local<'_> {
     }
 
     fn note_full_scan(&self, documents: u64, keys: &str) {
-        let manifest = self.hosted.bucket.manifest();
-        let Some(collection) = manifest.collection(self.collection) else {
-            return;
-        };
-        let keyspace = KeyspaceName {
-            bucket: self.hosted.name().into(),
-            collection: collection.name.clone(),
-        };
-        let name = index_name(keys);
-        // If the advice has been taken, the planner has found that a scan is cheaper after all.
-        if self.indexes[0].iter().any(|index| index.name() == name) {
-            return;
+        let settings = self.hosted.bucket.settings();
+        if let Some(create) = indexes::suggestion(&settings, self.collection, keys) {
+            self.hosted.monitor.full_scans.note(create, documents);
         }
-        let create = format!("CREATE INDEX {} ON {keyspace}({keys})", quoted(&name));
-        self.hosted.monitor.full_scans.note(create, documents);
     }
-}
-
-/// A name for a suggested index, which tells it from the others on the same members.
-fn index_name(keys: &str) -> String {
-    const SYNTAX: [&str; 7] = ["DISTINCT", "ARRAY", "v", "FOR", "IN", "END", "INCLUDE"];
-    let words = (keys.split(|c: char| !c.is_alphanumeric()))
-        .filter(|word| !word.is_empty() && !SYNTAX.contains(word));
-    let name = words.fold("by".to_owned(), |name, word| name + "_" + word);
-    format!("{:.60}", name.to_lowercase())
 }

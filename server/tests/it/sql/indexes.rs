@@ -251,22 +251,30 @@ fn documents_that_have_expired_or_have_no_entry_change_no_answer() {
     );
 }
 
+/// The doctor's advice after five scans with this condition. `#` is a value that varies, since
+/// statements that differ only in a value count as one kind of scan.
+fn advice_after_scans(server: &Server, condition: &str) -> Option<String> {
+    for value in 0..5 {
+        let condition = condition.replace('#', &value.to_string());
+        rows(server, &format!("SELECT * FROM b WHERE {condition}"));
+    }
+    let findings = server.get("/b/_doctor").json()["findings"].take();
+    let found = (findings.as_array().unwrap().iter()).find(|it| it["kind"] == "full_scan");
+    found.map(|it| it["advice"].as_str().unwrap().to_owned())
+}
+
 #[test]
 fn the_doctor_gives_the_index_that_ends_frequent_scans() {
     let server = Server::with_bucket("b");
     load_numbers(&server, 2000);
-    let advice = || {
-        let findings = server.get("/b/_doctor").json()["findings"].take();
-        let found = findings
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|it| it["kind"] == "full_scan");
-        found.map(|it| it["advice"].as_str().unwrap().to_owned())
-    };
-    assert_eq!(advice(), None);
-    // Indexes on the same member must not be given the same name. The third is of no use,
-    // since no document has an ID, but it must not be suggested again once it exists.
+    assert_eq!(advice_after_scans(&server, "n >= #"), None);
+    rows(&server, "CREATE INDEX by_size ON b(weight)");
+    rows(
+        &server,
+        "CREATE INDEX by_size_2 ON b(height) WITH {'defer_build': true}",
+    );
+    // No two indexes may be given the same name. The third is of no use, since no document has
+    // an ID, but it must not be suggested again once it exists.
     for (condition, name, keys) in [
         ("n > 1900 AND digit = #", "by_digit_n", "`digit`, `n`"),
         ("ID = #", "by_id", "`ID`"),
@@ -276,16 +284,46 @@ fn the_doctor_gives_the_index_that_ends_frequent_scans() {
             "`ID` INCLUDE MISSING",
         ),
         ("ABS(ID) = #", "by_abs_id", "ABS(`ID`)"),
+        ("a.c = #", "by_a_c", "`a`.`c`"),
+        ("a_c = #", "by_a_c_2", "`a_c`"),
+        ("size = #", "by_size_3", "`size`"),
+        (
+            "ANY t IN tags SATISFIES t.x = # END",
+            "by_x_tags",
+            "DISTINCT ARRAY v.`x` FOR v IN `tags` END",
+        ),
     ] {
-        let statement = format!("SELECT * FROM b WHERE {condition}");
-        // Statements that differ only in a value count as one kind of scan.
-        let with = |value: u32| statement.replace('#', &value.to_string());
-        let run = || (0..5).for_each(|value| drop(rows(&server, &with(value))));
-        run();
+        let advice = advice_after_scans(&server, condition).expect(condition);
         let create = format!("CREATE INDEX `{name}` ON `b`({keys})");
-        assert!(advice().unwrap().ends_with(&create), "{:?}", advice());
+        assert!(advice.ends_with(&create), "{advice}");
         rows(&server, &create);
-        run();
-        assert_eq!(advice(), None, "{condition}");
+        assert_eq!(advice_after_scans(&server, condition), None, "{condition}");
+    }
+}
+
+#[test]
+fn no_index_is_suggested_that_exists_under_another_name() {
+    let server = Server::with_bucket("b");
+    load_numbers(&server, 2000);
+    // Every document lacks `x`, so a scan is cheaper than any index on it.
+    let condition = "x IS MISSING AND n + 1 = #";
+    let explained = "SELECT * FROM b WHERE x IS MISSING AND n + 1 = 1";
+    for (definition, stands_in) in [
+        ("(x INCLUDE MISSING)", true),
+        ("(x INCLUDE MISSING DESC, digit)", true),
+        ("(x)", false),
+        ("(digit, x)", false),
+        ("(x INCLUDE MISSING) WHERE digit = 1", false),
+    ] {
+        rows(&server, &format!("CREATE INDEX mine ON b{definition}"));
+        let steps = plan(&server, explained);
+        assert!(
+            steps.contains("Scan every document"),
+            "{definition}: {steps}"
+        );
+        assert_eq!(steps.contains("could serve"), !stands_in, "{definition}");
+        let advice = advice_after_scans(&server, condition);
+        assert_eq!(advice.is_none(), stands_in, "{definition}");
+        rows(&server, "DROP INDEX mine ON b");
     }
 }
