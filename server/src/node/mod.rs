@@ -26,6 +26,7 @@ use taproom_cluster::Cluster;
 use taproom_store::tasks::{Lane, Pool};
 use taproom_store::{Bucket, Error, Settings, Store};
 use taproom_views::{Pools, Views};
+use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -192,8 +193,8 @@ impl Node {
         if !hosted.bucket.settings().flush_enabled {
             return Err(FlushError::Disabled);
         }
-        let (node, user, bucket) = (self.clone(), user.clone(), hosted.bucket.clone());
-        let flush = move |_: &Self| {
+        let (user, runtime) = (user.clone(), Handle::current());
+        let flushed = self.change(move |_| {
             hosted.bucket.flush()?;
             hosted.views.flushed();
             log_change(
@@ -201,15 +202,12 @@ impl Node {
                 client,
                 format_args!("flushed bucket {:?}", hosted.name()),
             );
-            Ok(())
-        };
-        let flushed = to_the_end(async move {
-            node.change(flush).await?;
-            // Outside the change, so that a silent node holds up no other bucket's.
-            peers::announce_flush(&bucket).await;
-            Ok(())
+            // A task of its own, so that a silent node holds up no other bucket's change.
+            Ok(runtime.spawn(async move { peers::announce_flush(&hosted.bucket).await }))
         });
-        Ok(flushed.await?)
+        let announcing = flushed.await?;
+        announcing.await.ok();
+        Ok(())
     }
 
     /// This node, for a client that called it `called_host` and reached it at `local`.
