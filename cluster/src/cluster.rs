@@ -44,6 +44,7 @@ pub struct Cluster {
     listener: Mutex<Option<(TcpListener, Keys)>>,
     /// Set when the node starts.
     copies: OnceLock<Arc<Copies>>,
+    /// Creations take turns, so that a burst of them leaves one draft at a time in the map.
     creating: tokio::sync::Mutex<()>,
     tasks: TaskTracker,
     closing: CancellationToken,

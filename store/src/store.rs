@@ -184,7 +184,12 @@ impl Store {
         if self.bucket(name).is_some() {
             return Err(Error::BucketExists(name.to_owned()));
         }
-        if self.buckets.load().len() >= MAX_BUCKETS {
+        Self::check_room_beside(self.buckets.load().len())
+    }
+
+    /// Refuses a new bucket if there are this many, and that is the limit.
+    pub fn check_room_beside(buckets: usize) -> Result<()> {
+        if buckets >= MAX_BUCKETS {
             let reason = format!("a server holds at most {MAX_BUCKETS} buckets; drop one first");
             return Err(Error::BadSetting {
                 field: "name",

@@ -13,7 +13,6 @@ use crate::map;
 /// For a new bucket's owners to serve. After that, requests wait for them instead.
 const SERVICE_PATIENCE: Duration = Duration::from_secs(5);
 
-/// Call it once at a time, so that the store's count of buckets is right.
 pub async fn create_bucket(editor: &Editor, store: &Store, settings: &Settings) -> Result<()> {
     settings.validate()?;
     store.check_room_for(&settings.name)?;
@@ -73,6 +72,8 @@ async fn add(editor: &Editor, uuid: &str, settings: &Settings, databases: &[usiz
         if snapshot.uuid_of(&settings.name).is_some() {
             return Err(Error::BucketExists(settings.name.clone()));
         }
+        // Other nodes may have added buckets since this one counted its own.
+        Store::check_room_beside(map.buckets.len())?;
         if !map.drafts.contains_key(uuid) {
             let reason = "this node lost its lease while it created the bucket; retry";
             return Err(Error::Unavailable(reason.to_owned()));

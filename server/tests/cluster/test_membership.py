@@ -185,3 +185,17 @@ def test_only_one_of_several_creations_of_a_bucket_succeeds(cluster):
     with ThreadPoolExecutor(3) as threads:
         assert sum(threads.map(create, cluster.nodes)) == 1
     assert [bucket["name"] for bucket in cluster.settle()["buckets"]] == ["b", "raced"]
+
+
+def test_creations_on_several_nodes_at_once_keep_to_the_limit_on_buckets(cluster):
+    def create(node, name):
+        settings = {"name": name, "partitions": 1, "ramQuotaMB": 16}
+        return node.request("POST", "/pools/default/buckets", settings)
+
+    for n in range(126):
+        assert create(cluster.nodes[0], f"b{n}").status == 202
+    with ThreadPoolExecutor(3) as threads:
+        replies = list(threads.map(create, cluster.nodes, "xyz"))
+    assert sorted(reply.status for reply in replies) == [202, 400, 400]
+    assert sum(b"at most 128 buckets" in reply.body for reply in replies) == 2
+    assert len(cluster.settle()["buckets"]) == 128
