@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Attributes, Cas, Key, Meta};
+use crate::{Attributes, Cas, Document, Key, Meta};
 
 /// What a write must survive before it is acknowledged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -93,6 +93,26 @@ pub enum Action {
 }
 
 impl Action {
+    /// Gives a document a new body. Its attributes, flags and expiry stay.
+    pub fn new_body(old: &Document, body: Vec<u8>) -> Self {
+        Self::revision(old, body.into(), None)
+    }
+
+    /// Gives a document new attributes. Its body, flags and expiry stay.
+    pub fn new_attributes(old: &Document, attributes: Attributes) -> Self {
+        Self::revision(old, old.body.clone(), Some(attributes))
+    }
+
+    fn revision(old: &Document, body: Bytes, attributes: Option<Attributes>) -> Self {
+        Self::Put(Put {
+            body,
+            attributes,
+            flags: old.meta.flags,
+            keep_expiry: true,
+            ..Put::default()
+        })
+    }
+
     /// The size of the attributes and body that it carries.
     pub(crate) fn value_bytes(&self) -> usize {
         match self {

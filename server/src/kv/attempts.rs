@@ -11,7 +11,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use taproom_store::{Action, Bucket, Document, KeyRef, Put, Write, json};
+use taproom_store::{Action, Bucket, Document, KeyRef, Write, json};
 use taproom_views::is_transaction_record;
 
 use crate::insight::now;
@@ -32,16 +32,10 @@ pub async fn remove_abandoned(bucket: &Bucket, key: KeyRef<'_>, document: Docume
     let Some(attributes) = pruned_attributes(key, &document) else {
         return document;
     };
-    let put = Put {
-        body: document.body.clone(),
-        attributes: Some(attributes.clone().into()),
-        flags: document.meta.flags,
-        keep_expiry: true,
-        ..Put::default()
-    };
+    let action = Action::new_attributes(&document, attributes.clone().into());
     let write = Write {
         cas: Some(document.meta.cas),
-        ..Write::new(key.to_key(), Action::Put(put))
+        ..Write::new(key.to_key(), action)
     };
     match bucket.write(write).await {
         Ok(written) => Document {

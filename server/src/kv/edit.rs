@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use taproom_store::{Document, EditRequest, Tombstones};
+use taproom_store::{Action, Document, EditRequest, Tombstones};
 
 use super::jobs::Job;
 use super::output::{Head, Output, ReplyTo};
@@ -12,7 +12,7 @@ use super::selection::Selection;
 use super::status::{Edited, Refusal, Status};
 use super::subdoc::Mutations;
 use crate::insight::Operation;
-use crate::node::{Counter, CounterError, with_new_body};
+use crate::node::{Counter, CounterError};
 
 pub struct Edit {
     pub request: EditRequest,
@@ -79,7 +79,7 @@ impl Change {
 
     fn apply(&self, old: Option<&Document>, vbucket_uuid: u64) -> Result<Edited, Refusal> {
         let joined = |old, front: &[u8], back: &[u8]| {
-            let action = with_new_body(old, [front, back].concat());
+            let action = Action::new_body(old, [front, back].concat());
             (action, (Status::Success, Vec::new()))
         };
         match (self, old) {

@@ -35,16 +35,6 @@ impl Counter {
         } else {
             count.saturating_sub(self.delta)
         };
-        Ok((with_new_body(old, count.to_string().into()), count))
+        Ok((Action::new_body(old, count.to_string().into()), count))
     }
-}
-
-/// A new body with the old flags and expiry.
-pub fn with_new_body(old: &Document, body: Vec<u8>) -> Action {
-    Action::Put(Put {
-        body: body.into(),
-        flags: old.meta.flags,
-        keep_expiry: true,
-        ..Put::default()
-    })
 }

@@ -35,7 +35,7 @@ use crate::catalog::{self, CatalogEntry};
 use crate::insight::{Monitor, Monitoring};
 use crate::net::Net;
 pub use collections::{describe_manifest, sees_collection};
-pub use counter::{Counter, CounterError, with_new_body};
+pub use counter::{Counter, CounterError};
 pub use hosted::HostedBucket;
 pub use large::{LeaseError, lease_document};
 use setup::SetupFile;

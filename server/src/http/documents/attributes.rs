@@ -1,7 +1,7 @@
 //! `/B/_xattrs/KEY`: a document's extended attributes, as one JSON object.
 
 use hyper::header::ETAG;
-use taproom_store::{Action, Cas, Document, Error, MAX_DOCUMENT_BYTES, Put};
+use taproom_store::{Action, Cas, Document, Error, MAX_DOCUMENT_BYTES};
 
 use super::condition::{Condition, etag};
 use super::single::{acknowledge, edit_request, key};
@@ -42,14 +42,8 @@ pub(super) async fn put(mut request: Request) -> Result<Reply, ApiError> {
     }
     let edit = move |document: Option<&Document>| {
         let document = document.ok_or(Error::NotFound)?;
-        let put = Put {
-            body: document.body.clone(),
-            attributes: Some(attributes.clone().into()),
-            flags: document.meta.flags,
-            keep_expiry: true,
-            ..Put::default()
-        };
-        Ok::<_, Error>((Action::Put(put), ()))
+        let action = Action::new_attributes(document, attributes.clone().into());
+        Ok::<_, Error>((action, ()))
     };
     let terms = edit_request(&request, &condition, durability).await?;
     let (written, ()) = request.bucket()?.edit(terms, edit).await?;
