@@ -11,6 +11,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use taproom_store::json::edit::{Edit, Walk};
 use taproom_store::{Action, Bucket, Document, KeyRef, Write, json};
 use taproom_views::is_transaction_record;
 
@@ -23,15 +24,16 @@ const MAX_RECORD_BYTES: usize = 64 << 10;
 
 /// Whether `document` is a transaction's record that has an abandoned attempt.
 pub fn has_abandoned(key: KeyRef<'_>, document: &Document) -> bool {
-    pruned_attributes(key, document).is_some()
+    removals(key, document).is_some()
 }
 
 /// The document as it is once its abandoned attempts are removed. If it cannot be written, or has
 /// changed meanwhile, it is given as it was, and the next look-up tries again.
 pub async fn remove_abandoned(bucket: &Bucket, key: KeyRef<'_>, document: Document) -> Document {
-    let Some(attributes) = pruned_attributes(key, &document) else {
+    let Some(removals) = removals(key, &document) else {
         return document;
     };
+    let attributes = Bytes::from(removals.apply(&document.attributes));
     let action = Action::new_attributes(&document, attributes.clone().into());
     let write = Write {
         cas: Some(document.meta.cas),
@@ -47,8 +49,8 @@ pub async fn remove_abandoned(bucket: &Bucket, key: KeyRef<'_>, document: Docume
     }
 }
 
-/// `None` if there is nothing to remove.
-fn pruned_attributes(key: KeyRef<'_>, document: &Document) -> Option<Bytes> {
+/// An edit of the attributes. `None` if there is nothing to remove.
+fn removals(key: KeyRef<'_>, document: &Document) -> Option<Edit> {
     let attributes = &document.attributes;
     if !is_transaction_record(key.name, &document.meta, attributes)
         || document.meta.is_tombstone()
@@ -56,16 +58,17 @@ fn pruned_attributes(key: KeyRef<'_>, document: &Document) -> Option<Bytes> {
     {
         return None;
     }
-    let (attempts, now) = (json::member(attributes, "attempts")?, now());
-    let is_abandoned = |attempt| abandoned_after(attempt).is_some_and(|time| time < now);
-    json::members(attempts).find(|(_, attempt)| is_abandoned(attempt))?;
-    let kept: Vec<_> = json::members(attempts)
-        .filter(|(_, attempt)| !is_abandoned(attempt))
-        .map(|(id, attempt)| [b"\"", id, b"\":", attempt].concat())
-        .collect();
-    let span = json::span(attributes, attempts);
-    let (before, after) = (&attributes[..=span.start], &attributes[span.end - 1..]);
-    Some([before, &kept.join(&b','), after].concat().into())
+    let listed = json::member(attributes, "attempts").filter(|it| it.starts_with(b"{"))?;
+    let mut attempts = Walk::new(attributes, json::span(attributes, listed).start);
+    let (mut removals, now) = (None::<Edit>, now());
+    while let Some(attempt) = attempts.next() {
+        let start = attempt.value_start;
+        let text = &attributes[start..json::value_end(attributes, start)];
+        if abandoned_after(text).is_some_and(|time| time < now) {
+            removals.get_or_insert_default().join(attempts.remove());
+        }
+    }
+    removals
 }
 
 /// The time since the Unix epoch after which an attempt may be removed. `None` if it has been
